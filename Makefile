@@ -1,0 +1,40 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+READY := $(VENV)/.installed
+PROTOC := .venv-protoc
+
+.PHONY: setup demo test lint proto conformance bench
+
+setup: $(READY)
+
+$(READY): pyproject.toml
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install --quiet --editable '.[dev]'
+	touch $@
+
+demo: $(READY)
+	$(BIN)/xla-runner run examples/attention.hlo
+
+test: $(READY)
+	$(BIN)/pytest --quiet --numprocesses=2
+
+lint: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+conformance: $(READY)
+	$(BIN)/python -m tests.conformance ../shared/corpus
+
+bench: $(READY)
+	$(BIN)/python -m tests.benchmarks $(ONLY)
+
+# Generated code needs a protobuf as new as its generator, so an old generator gets its own environment.
+$(PROTOC)/.installed:
+	$(PYTHON) -m venv $(PROTOC)
+	$(PROTOC)/bin/pip install --quiet grpcio-tools==1.76.0
+	touch $@
+
+proto: $(PROTOC)/.installed
+	$(PROTOC)/bin/python -m grpc_tools.protoc -Iproto --python_out=. --pyi_out=. proto/xla_runner/proto/*.proto

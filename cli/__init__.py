@@ -1,0 +1,1 @@
+"""The commands: parse flags, call the library, render, set the exit status."""

@@ -1,0 +1,110 @@
+"""The flags that several commands share, under the names of the library's options."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import click
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+
+PATH = click.Path(path_type=Path, allow_dash=True, readable=False)
+COUNT = click.IntRange(min=1)
+
+
+def combined(*decorators: Callable[[Any], Any]) -> Callable[[Command], Command]:
+    def decorate(function: Command) -> Command:
+        for decorator in reversed(decorators):
+            function = decorator(function)
+        return function
+
+    return decorate
+
+
+def _pairs(_: click.Context, option: click.Parameter, items: tuple[str, ...]) -> dict[str, str]:
+    pairs = {}
+    for item in items:
+        name, equals, value = item.partition("=")
+        if not name or (not equals and option.name == "arguments"):
+            raise click.BadParameter(f"{item!r} is not of the form NAME=VALUE")
+        pairs[name.strip()] = value if equals else "true"
+    return pairs
+
+
+def _pair_option(flag: str, name: str, help: str) -> Callable[[Command], Command]:
+    return click.option(flag, name, multiple=True, metavar="NAME=VALUE", callback=_pairs, help=help)
+
+
+as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON, one object a line, and nothing else.")
+html = click.option("--html", type=PATH, metavar="FILE", help="Also write the report as one self-contained page.")
+
+reading = combined(
+    click.option(
+        "--input-format",
+        type=click.Choice(["hlo", "stablehlo", "pb", "pbtxt"]),
+        help="The module's format. Default: recognised by content.",
+    ),
+    click.option("--function", metavar="NAME", help="The function or computation to run. Default: the entry."),
+    click.option("--replicas", type=COUNT, metavar="N", help="The replica count, where the module does not give it."),
+    click.option("--partitions", type=COUNT, metavar="N", help="The partition count, likewise."),
+)
+target = combined(
+    click.option("--platform", metavar="P", help="Where to run; see `xla-runner platforms`. Default: cpu."),
+    _pair_option("--xla-flag", "xla_flags", "An XLA debug option for that platform. Repeatable."),
+    click.option("--timeout", type=float, metavar="SECONDS", help="The limit for each execution. Default: 600."),
+    click.option(
+        "--plugin",
+        "plugins",
+        multiple=True,
+        metavar="MODULE",
+        help="A Python module or file that registers custom calls.",
+    ),
+)
+reference = combined(
+    click.option("--reference-platform", metavar="P", help="What to compare with, or `none`. Default: interpreter."),
+    _pair_option("--reference-xla-flag", "reference_xla_flags", "An XLA debug option for the reference platform."),
+)
+bounds = combined(
+    click.option(
+        "--abs-error-bound",
+        type=float,
+        metavar="X",
+        help="Use XLA's fixed rule: an element fails if it exceeds both bounds.",
+    ),
+    click.option(
+        "--rel-error-bound",
+        type=float,
+        metavar="X",
+        help="The other bound of that rule. One that is not given is 0.",
+    ),
+)
+generation = combined(
+    _pair_option("--arg", "arguments", "Set one parameter, by name or number: 3, [1,2], 0..9, normal(0,1) or @FILE."),
+    click.option(
+        "--iterations",
+        type=COUNT,
+        metavar="N",
+        help="How many sets of arguments. Default: 1, or all in the file.",
+    ),
+    click.option(
+        "--seed", type=click.IntRange(min=0), metavar="S", help="The seed of generated arguments. Default: 0."
+    ),
+    click.option("--edge-cases", is_flag=True, help="Mix in NaN, infinities, signed zeros, extremes and bad indices."),
+)
+inputs = click.option(
+    "--inputs", type=PATH, metavar="FILE", help="Arguments in any literal format. Default: generated."
+)
+repeat = click.option("--repeat", type=COUNT, metavar="N", help="Run each iteration N times, to catch races.")
+checking = combined(target, reference, inputs, generation, repeat, bounds, reading)
+
+
+def given(flags: dict[str, Any]) -> dict[str, Any]:
+    """The flags that were used, so that the library's defaults apply to the rest."""
+    return {name: value for name, value in flags.items() if value is not None}
+
+
+def start_worker() -> None:
+    """Let jaxlib load in its own process while this one loads numpy."""
+    from xla_runner.worker import launch
+
+    launch.start_early()

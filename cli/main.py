@@ -1,0 +1,74 @@
+"""The `xla-runner` command. Library code is imported inside each command, so that --help stays instant."""
+
+import os
+import sys
+from collections.abc import Callable
+from typing import NoReturn
+
+import click
+
+from xla_runner.errors import RunnerError
+
+from . import run
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.version_option(package_name="xla-runner")
+def command() -> None:
+    """Run XLA programs on a real back end and on a numpy reference, and say whether they agree.
+
+    Every command exits with 0 for a pass, 1 for a mismatch, 2 for an error and 3 when nothing
+    meaningful was compared.
+
+    \b
+    Example:
+      xla-runner run model.hlo
+    """
+
+
+for subcommand in (run.run, run.replay):
+    command.add_command(subcommand)
+
+
+def guarded(body: Callable[[], int], error_status: int = 2) -> NoReturn:
+    """Run a command so that whatever ends it leaves a message, no traceback, and no partial file."""
+    import signal
+
+    from xla_runner.reports.terminal import harmless
+
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))
+    try:
+        status = body()
+        sys.stdout.flush()
+    except click.ClickException as error:
+        error.show()
+        status = error_status
+    except (KeyboardInterrupt, click.Abort):
+        status = 128 + signal.SIGINT
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        status = 128 + signal.SIGPIPE
+    except (RunnerError, OSError, MemoryError) as error:
+        print(f"error: {harmless(str(error) or 'out of memory')}", file=sys.stderr)
+        status = error_status
+    except Exception:
+        # A fault of our own must not exit with 1, which means a mismatch.
+        import traceback
+
+        traceback.print_exc()
+        status = error_status
+    sys.exit(status)
+
+
+def _dispatch() -> int:
+    command._main_shell_completion({}, "xla-runner", "_XLA_RUNNER_COMPLETE")
+    try:
+        # Not `command.main`, which exits with 1 on a closed pipe.
+        with command.make_context("xla-runner", sys.argv[1:]) as context:
+            return int(command.invoke(context) or 0)
+    except click.exceptions.Exit as done:
+        return done.exit_code
+
+
+def main() -> NoReturn:
+    guarded(_dispatch)

@@ -1,0 +1,1 @@
+"""Inputs, comparison, arbitration and the iteration loop."""

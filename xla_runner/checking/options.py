@@ -1,0 +1,115 @@
+"""The options of a check, which the commands' flags mirror."""
+
+import math
+import os
+import shlex
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, fields
+from typing import Any
+
+from xla_runner.checking.comparison import Bounds
+from xla_runner.errors import InputError
+from xla_runner.hlo.loading import Reading
+from xla_runner.limits import DEFAULT_TIMEOUT
+from xla_runner.platforms.base import Settings
+from xla_runner.platforms.compiled import flag_strings
+
+# The flag of each option that takes several NAME=VALUE pairs or names.
+_REPEATED = {
+    "arguments": "--arg",
+    "xla_flags": "--xla-flag",
+    "reference_xla_flags": "--reference-xla-flag",
+    "plugins": "--plugin",
+}
+
+
+@dataclass(frozen=True)
+class Options:
+    platform: str = "cpu"
+    # Any platform, or "none".
+    reference_platform: str = "interpreter"
+    # A literal file, or one list of arguments for each iteration.
+    inputs: "os.PathLike[str] | str | Sequence[Sequence[Any]] | None" = None
+    # A value, range, distribution or file for single parameters, by name or number.
+    arguments: Mapping[Any, Any] = field(default_factory=dict)
+    iterations: int | None = None
+    seed: int = 0
+    edge_cases: bool = False
+    repeat: int = 1
+    record: "os.PathLike[str] | str | None" = None
+    abs_error_bound: float | None = None
+    rel_error_bound: float | None = None
+    xla_flags: Mapping[str, object] = field(default_factory=dict)
+    reference_xla_flags: Mapping[str, object] = field(default_factory=dict)
+    timeout: float = DEFAULT_TIMEOUT
+    # Python modules or files to import first; they register custom calls.
+    plugins: Sequence[str] = ()
+    input_format: str | None = None
+    function: str | None = None
+    replicas: int | None = None
+    partitions: int | None = None
+    run_passes: bool = True
+    run_reference_passes: bool = True
+
+    def __post_init__(self) -> None:
+        least = {
+            "iterations": 1,
+            "repeat": 1,
+            "replicas": 1,
+            "partitions": 1,
+            "seed": 0,
+            "abs_error_bound": 0,
+            "rel_error_bound": 0,
+        }
+        for name, limit in least.items():
+            value = getattr(self, name)
+            if value is not None and not value >= limit:
+                raise InputError(f"{name.replace('_', ' ')} must be at least {limit}, not {value}")
+        if not 0 < self.timeout <= math.inf or self.seed >= 1 << 64:
+            raise InputError("the timeout must be above 0, and the seed below 2**64")
+
+    @property
+    def bounds(self) -> Bounds | None:
+        """Explicit bounds, of which one that is not given is 0."""
+        if self.abs_error_bound is None and self.rel_error_bound is None:
+            return None
+        return Bounds(self.abs_error_bound or 0.0, self.rel_error_bound or 0.0)
+
+    @property
+    def reading(self) -> Reading:
+        return Reading(self.input_format, self.function, self.replicas, self.partitions)
+
+    @property
+    def settings(self) -> Settings:
+        return Settings(flag_strings(self.xla_flags), self.timeout, self.run_passes)
+
+    @property
+    def reference_settings(self) -> Settings:
+        return Settings(flag_strings(self.reference_xla_flags), self.timeout, self.run_reference_passes)
+
+    def command(self, *words: object) -> str:
+        """`xla-runner WORDS` with the flags that give these options; empty if arrays were passed in."""
+        line, defaults = (
+            [
+                "xla-runner",
+                *(f"./{word}" if str(word).startswith("-") and word != "-" else str(word) for word in words),
+            ],
+            Options(),
+        )
+        if not isinstance(self.inputs, str | os.PathLike | None) or any(
+            hasattr(each, "dtype") for each in self.arguments.values()
+        ):
+            return ""
+        for name in (each.name for each in fields(self)):
+            value, flag = getattr(self, name), _REPEATED.get(name, f"--{name.replace('_', '-')}")
+            if name in ("record", "run_passes", "run_reference_passes") or value == getattr(defaults, name):
+                continue
+            if isinstance(value, Mapping):
+                line += [f"{flag}={key}={item}" for key, item in value.items()]
+            else:
+                line += (
+                    [flag]
+                    if value is True
+                    else [f"{flag}={item}" for item in (value if name == "plugins" else [value])]
+                )
+        return shlex.join(line)

@@ -1,0 +1,102 @@
+"""A module as one graph of arrays, with calls expanded and tuples dissolved."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from xla_runner.hlo.module import ELIDED, Computation, Instruction, Module, parameters, shape_of
+from xla_runner.literals import codec, shapes
+from xla_runner.literals.shapes import ArrayShape
+
+# The opcode of a value that is one of its operands: a loop's state, or a branch's result.
+EITHER = "either"
+
+
+@dataclass(eq=False)
+class Flow:
+    opcode: str
+    instruction: Instruction
+    shape: ArrayShape
+    operands: list["Flow"]
+    # Which of the instruction's results this is.
+    position: int = 0
+
+    @cached_property
+    def origin(self) -> "Flow":
+        """What this is a broadcast, reshaped or converted copy of."""
+        flow = self
+        while flow.opcode in ("broadcast", "reshape", "convert", "copy", "bitcast", "transpose"):
+            flow = flow.operands[0]
+        return flow
+
+    @cached_property
+    def number(self) -> float | None:
+        """The value of every element, if that is a real constant."""
+        origin = self.origin
+        if origin.opcode != "constant" or origin.shape.size != 1 or origin.shape.type.kind in ("complex", "token"):
+            return None
+        return float(shapes.leaves(codec.from_proto(origin.instruction.literal))[origin.position].item())
+
+
+class Dataflow:
+    def __init__(self, module: Module) -> None:
+        self._module = module
+        # Operands come before their users, but for the edges that close a loop.
+        self.flows: list[Flow] = []
+        # The conditions that keep loops going.
+        self.conditions: list[Flow] = []
+        self.elided: list[Flow] = []
+        self.parameters = [self._new("parameter", each, []) for each in parameters(module.entry)]
+        self._expand(module.entry, self.parameters)
+
+    def _new(self, opcode: str, instruction: Instruction, operands: list[Flow]) -> Any:
+        shape = shape_of(instruction)
+        made = [Flow(opcode, instruction, leaf, operands, at) for at, leaf in enumerate(shapes.leaves(shape))]
+        self.flows += made
+        return made[0] if isinstance(shape, ArrayShape) else shapes.unflatten(shape, made)
+
+    def _either(self, instruction: Instruction, *choices: Any) -> Any:
+        def leaf(*flows: Flow) -> Flow:
+            self.flows.append(Flow(EITHER, instruction, flows[0].shape, list(flows)))
+            return self.flows[-1]
+
+        return shapes.map_tree(leaf, *choices)
+
+    def _expand(self, computation: Computation, arguments: Sequence[Any]) -> Any:
+        values: dict[int, Any] = {}
+        for each in computation.instructions:
+            opcode, operands = each.opcode, [values[number] for number in each.operand_ids]
+            if opcode == "parameter":
+                value = arguments[each.parameter_number]
+            elif opcode == "tuple":
+                value = tuple(operands)
+            elif opcode == "get-tuple-element":
+                value = operands[0][each.tuple_index]
+            elif opcode in ("copy", "opt-barrier", "domain", "add-dependency"):
+                value = operands[0]
+            elif opcode in ("call", "fusion"):
+                value = self._expand(self._module.called(each)[0], operands)
+            elif opcode == "conditional":
+                self._new("branch", each, operands[:1])
+                branches = zip(self._module.called(each), operands[1:], strict=True)
+                value = self._either(each, *(self._expand(branch, [operand]) for branch, operand in branches))
+            elif opcode == "while":
+                value = self._loop(each, operands[0])
+            else:
+                value = self._new(opcode, each, shapes.leaves(tuple(operands)))
+                if opcode == "custom-call" and each.custom_call_target == ELIDED:
+                    self.elided += shapes.leaves(value)
+            values[each.id] = value
+        return values[computation.root_id]
+
+    def _loop(self, loop: Instruction, initial: Any) -> Any:
+        body, condition = self._module.called(loop)
+        state = self._either(loop, initial)
+        self.conditions.append(self._expand(condition, [state]))
+        for flow, following in zip(shapes.leaves(state), shapes.leaves(self._expand(body, [state])), strict=True):
+            if following is flow:
+                flow.opcode = "copy"
+            else:
+                flow.operands.append(following)
+        return state

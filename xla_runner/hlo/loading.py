@@ -1,0 +1,223 @@
+"""Every module format, recognised by content, to a verified Module."""
+
+import os
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeAlias
+
+from google.protobuf.message import DecodeError, Message
+
+from xla_runner import files
+from xla_runner.errors import InputError, RunnerError, located
+from xla_runner.hlo import editing, normalising, text, verification
+from xla_runner.hlo.module import Module
+from xla_runner.literals import messages, snapshots
+from xla_runner.literals.records import Iteration
+from xla_runner.proto.hlo_pb2 import HloModuleProto, HloProto, HloSnapshot, HloUnoptimizedSnapshot
+from xla_runner.worker import client
+
+# A path, a module's text or bytes, one of XLA's messages, or a module that is already loaded.
+Source: TypeAlias = "os.PathLike[str] | str | bytes | Message | Module"
+
+FORMATS = ("hlo", "stablehlo", "pb", "pbtxt")
+_MLIR_BYTECODE = b"ML\xefR"
+_CONTAINERS = (HloModuleProto, HloProto, HloSnapshot, HloUnoptimizedSnapshot)
+_DUMP_NAME = re.compile(r"module_(\d+)\.")
+# The files of one dumped module, best first: complete constants and real arguments count most.
+_DUMP_KINDS = (
+    r"hlo_unoptimized_snapshot\.(pb|txt)",
+    r"snapshot\.(-?\d+\.)?pb",
+    r"before_optimizations\.hlo\.pb",
+    r"before_optimizations\.txt",
+    r"after_optimizations\.hlo\.pb",
+    r"after_optimizations\.txt",
+)
+MODULE_SUFFIXES = (".hlo", ".hlo.pb", ".hlo.pbtxt", ".hlo.txt", ".mlir", ".mlirbc", ".stablehlo", ".mhlo")
+
+
+@dataclass(frozen=True)
+class Reading:
+    """What content alone cannot settle about a module."""
+
+    input_format: str | None = None
+    function: str | None = None
+    replicas: int | None = None
+    partitions: int | None = None
+
+
+_BY_CONTENT = Reading()
+
+
+def name_of(source: Source) -> str:
+    if isinstance(source, Module):
+        return source.name
+    path = path_of(source)
+    return "<module>" if path is None else str(path)
+
+
+def path_of(source: Source) -> Path | None:
+    # A string is a module's text, unless it is one line with no braces, which no module is.
+    if isinstance(source, os.PathLike) or (isinstance(source, str) and not re.search("[{\n]", source) and source):
+        return Path(source)
+    return None
+
+
+def load(source: Source, reading: Reading = _BY_CONTENT) -> Module:
+    if isinstance(source, Module):
+        return source
+    name = name_of(source)
+    with located(name):
+        if path := path_of(source):
+            data = _read(path)
+        elif isinstance(source, str | bytes):
+            data = memoryview(source.encode() if isinstance(source, str) else source)
+        elif hasattr(source, "SerializeToString"):
+            data = memoryview(source.SerializeToString())
+        else:
+            raise InputError(f"a module is a path, text, bytes or a protobuf message, not {type(source).__name__}")
+        module = _decode(data, reading, name)
+        verification.check_memory(module)
+        return verification.verify(module)
+
+
+def _read(path: Path) -> memoryview:
+    """FILE#N stands for the Nth module in FILE."""
+    base, _, number = path.name.rpartition("#")
+    if not base or not number.isdecimal() or path.exists():
+        return files.read_expanded(path)
+    parts = _parts(files.as_text(files.read_expanded(path.with_name(base))))
+    if not 1 <= int(number) <= len(parts):
+        raise InputError(f"the file holds {len(parts)} modules")
+    return memoryview(parts[int(number) - 1].encode())
+
+
+def _parts(whole: str) -> list[str]:
+    """The modules of a text, each after as many empty lines as precede it."""
+    parts, lines = [], 0
+    for part in text.SEPARATOR.split(text.without_log_prefixes(whole)):
+        if text.without_leading_comments(part):
+            parts.append("\n" * lines + part)
+        lines += part.count("\n")
+    return parts
+
+
+def _decode(data: memoryview, reading: Reading, name: str) -> Module:
+    form = reading.input_format
+    if form not in (None, *FORMATS):
+        raise InputError(f"there is no module format {form!r}; choose from {', '.join(FORMATS)}")
+    counts: tuple[int | None, int | None] = None, None
+    mlir, literals = None, None
+    if form != "pb" and files.is_text(data):
+        parts = _parts(files.as_text(data))
+        if len(parts) != 1:
+            raise InputError(
+                f"it holds {len(parts)} modules; name one, as in {name}#1" if parts else "it holds no module"
+            )
+        [source] = parts
+        if form == "stablehlo" or (form is None and text.is_mlir(source)):
+            mlir = source.encode()
+        elif form != "hlo" and (message := messages.parse(source, _CONTAINERS)):
+            data, literals = _unwrap(memoryview(message.SerializeToString()))
+        elif form == "pbtxt":
+            raise InputError("it is not a module or a snapshot in protobuf's text format")
+        else:
+            data, counts = memoryview(text.parse(source)), text.device_counts(source)
+    elif form in ("hlo", "pbtxt"):
+        raise InputError(f"it is binary, but format {form} is text")
+    elif form != "stablehlo" and (snapshot := snapshots.read(data)):
+        data, literals = snapshot
+    else:
+        mlir = _bytecode_in(data)
+    if mlir is not None:
+        data, counts = _from_mlir(mlir, reading.function)
+    try:
+        proto = HloModuleProto.FromString(bytes(data))
+    except DecodeError:
+        raise InputError("its HloModuleProto is damaged") from None
+    verification.check_structure(proto)
+    normalising.normalise(proto)
+    module = Module(proto, proto.name if name == "<module>" else name, literals=literals)
+    if mlir is None and reading.function not in (None, "main"):
+        module = _with_entry(module, reading.function or "")
+    return normalising.with_device_counts(module, reading.replicas or counts[0], reading.partitions or counts[1])
+
+
+def _unwrap(data: memoryview) -> tuple[memoryview, Iteration | None]:
+    snapshot = snapshots.read(data)
+    if snapshot is None:
+        raise InputError("it holds no computation")
+    return snapshot
+
+
+def _bytecode_in(data: memoryview) -> bytes:
+    """MLIR bytecode, alone or as the byte vector inside what jax.export serialises."""
+    whole = bytes(data)
+    start = whole.find(_MLIR_BYTECODE)
+    if start < 0:
+        raise InputError("it is not a module in any known format, or it is cut short")
+    return whole[start : start + int.from_bytes(whole[start - 4 : start], "little")] if start >= 4 else whole
+
+
+def _from_mlir(source: bytes, function: str | None) -> tuple[memoryview, tuple[int | None, int | None]]:
+    try:
+        answer = client.call("from_mlir", "reading the MLIR", source=source, function=function)
+    except RunnerError as error:
+        if found := re.search(r'"?-"?:(\d+):(\d+)\)?: (?:error: )?(.*)', str(error)):
+            raise InputError(f"line {found[1]}, column {found[2]}: {found[3][:300]}") from None
+        raise
+    return memoryview(answer["module"]), (answer.get("replicas"), answer.get("partitions"))
+
+
+def _with_entry(module: Module, function: str) -> Module:
+    names = {each.name: each for each in module.proto.computations}
+    found = (
+        [names[function]]
+        if function in names
+        else [each for name, each in names.items() if name.rpartition(".")[0] == function]
+    )
+    if function == module.proto.name or found == [module.entry]:
+        return module
+    if len(found) != 1:
+        raise InputError(f"there is no one computation {function!r}; choose from: {', '.join(list(names)[-20:])}")
+    return editing.with_entry(module, found[0].id)
+
+
+def expand(paths: Iterable[Path]) -> list[Path]:
+    """One path for each module in the given files and folders."""
+    found: list[Path] = []
+    for path in paths:
+        for file in _modules_in(path) if path.is_dir() else [path]:
+            count = _count_modules(file)
+            found += [file.with_name(f"{file.name}#{number + 1}") for number in range(count)] if count > 1 else [file]
+    return found
+
+
+def _count_modules(path: Path) -> int:
+    try:
+        data = files.read_expanded(path)
+        return len(_parts(files.as_text(data))) if files.is_text(data) and re.search(b"// -----", data) else 1
+    except InputError:
+        # Loading it will report the cause.
+        return 1
+
+
+def is_module_file(path: Path) -> bool:
+    return path.name.removesuffix(".gz").endswith(MODULE_SUFFIXES) and not path.name.startswith(".")
+
+
+def _modules_in(folder: Path) -> list[Path]:
+    """In a dump, the best file of each module; elsewhere every file with a module's suffix."""
+    entries = sorted(path for path in folder.rglob("*") if path.is_file())
+    best: dict[tuple[Path, str], tuple[int, Path]] = {}
+    for path in entries:
+        name = path.name.removesuffix(".gz")
+        rank = next((at for at, kind in enumerate(_DUMP_KINDS) if re.search(rf"[._]{kind}$", name)), None)
+        if (dumped := _DUMP_NAME.match(name)) and rank is not None:
+            key = path.parent, dumped[1]
+            best[key] = min(best.get(key, (rank, path)), (rank, path))
+    modules = [path for _, path in best.values()] or [path for path in entries if is_module_file(path)]
+    if not modules:
+        raise InputError(f"{folder}: the folder holds no module")
+    return modules

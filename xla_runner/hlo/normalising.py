@@ -1,0 +1,62 @@
+"""Making a proto mean the same to every XLA release, and finding how many devices it needs."""
+
+from xla_runner import limits
+from xla_runner.errors import InputError
+from xla_runner.hlo import groups, sharding
+from xla_runner.hlo.module import Module, by_id
+from xla_runner.literals import types
+from xla_runner.proto.hlo_pb2 import HloModuleProto
+
+
+def normalise(proto: HloModuleProto) -> None:
+    """Spell, in place, what releases spell differently in every way that one of them reads."""
+    for computation in proto.computations:
+        instructions = None
+        for each in computation.instructions:
+            opcode = each.opcode
+            if opcode == "compare":
+                if each.comparison_type == "TOTALORDER":
+                    each.comparison_order = "TOTAL"
+                elif each.comparison_order == "TOTAL" and each.operand_ids:
+                    instructions = instructions or by_id(computation)
+                    operand = instructions[each.operand_ids[0]].shape.element_type
+                    if types.from_number(operand).is_inexact:
+                        each.comparison_type = "TOTALORDER"
+            elif opcode == "topk":
+                each.is_stable = True
+            if each.HasField("backend_config_payload"):
+                payload = each.backend_config_payload
+                if payload.HasField("id") and not 0 <= payload.id < len(proto.payloads):
+                    raise InputError(f"{each.name}: its backend config is missing")
+                each.backend_config = proto.payloads[payload.id] if payload.HasField("id") else payload.value
+                each.ClearField("backend_config_payload")
+
+
+def with_device_counts(module: Module, replicas: int | None, partitions: int | None) -> Module:
+    """Counts that are not given are the least that the shardings and collectives need."""
+    assignment = module.proto.device_assignment
+    least_replicas, least_partitions, least_devices = (
+        assignment.replica_count,
+        assignment.computation_count,
+        1,
+    )
+    try:
+        for collective in module.find(*groups.COLLECTIVES):
+            count = 1 + max(map(max, groups.listed_groups(collective)), default=0)
+            if collective.use_global_device_ids:
+                least_devices = max(least_devices, count)
+            elif groups.lists_replicas(collective):
+                least_replicas = max(least_replicas, count)
+            else:
+                least_partitions = max(least_partitions, count)
+    except (ValueError, IndexError, ZeroDivisionError, MemoryError):
+        raise InputError(f"{collective.name}: its replica groups are not valid") from None
+    if not partitions:
+        shardings = (each.sharding for each in module.instructions() if each.HasField("sharding"))
+        meshes = module.proto.frontend_attributes.map.get("xla.sdy.meshes", "")
+        partitions = max(least_partitions, sharding.shardy_device_count(meshes), *map(sharding.device_count, shardings))
+        partitions = max(partitions, -(-least_devices // max(replicas or least_replicas, 1)))
+    module = module.replace(replicas=replicas or max(least_replicas, 1), partitions=partitions)
+    if module.devices > limits.MAX_DEVICES:
+        raise InputError(f"the module needs {module.devices} devices; the limit is {limits.MAX_DEVICES}")
+    return module

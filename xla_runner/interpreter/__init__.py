@@ -1,0 +1,1 @@
+"""The numpy reference. It never uses jaxlib."""

@@ -1,0 +1,178 @@
+"""Walking a module once, and applying each opcode's rule. Calls, fusions and tuples dissolve here."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias, TypeVar
+
+import numpy as np
+
+from xla_runner.errors import InputError, RunnerError
+from xla_runner.hlo.module import Computation, Instruction, Module, parameters, shape_of
+from xla_runner.interpreter.builder import Builder, require
+from xla_runner.interpreter.graph import Function, Kernel, Node, Scope, Tree, Val
+from xla_runner.interpreter.numerics import Numerics
+from xla_runner.literals import shapes
+from xla_runner.literals.shapes import ArrayShape, Dims, Shape, Value
+from xla_runner.literals.types import TOKEN, ElementType
+
+# Called with each instruction's value as it is computed. Arrays may be overwritten after the call.
+Observer: TypeAlias = Callable[[Instruction, Value], None]
+Rule: TypeAlias = Callable[..., Tree]
+SomeRule = TypeVar("SomeRule", bound=Rule)
+
+RULES: dict[str, Rule] = {}
+# Opcodes whose rule accepts any mix of scalars and arrays of one shape.
+ELEMENTWISE: set[str] = set()
+# Opcodes whose rule accepts arrays that have their run-time size.
+HANDLES_DYNAMIC: set[str] = set()
+
+
+def rule(*opcodes: str, elementwise: bool = False, dynamic: bool = False) -> Callable[[SomeRule], SomeRule]:
+    """Registers `function(lowering, op, *operands)`, which returns the op's value."""
+
+    def register(function: SomeRule) -> SomeRule:
+        RULES.update(dict.fromkeys(opcodes, function))
+        ELEMENTWISE.update(opcodes if elementwise else ())
+        HANDLES_DYNAMIC.update(opcodes if dynamic else ())
+        return function
+
+    return register
+
+
+class Op:
+    """An instruction with its declared shape. `type` and `dims` are those of an array result."""
+
+    __slots__ = ("dims", "proto", "shape", "type")
+
+    def __init__(self, proto: Instruction, shape: Shape) -> None:
+        self.proto = proto
+        self.shape = shape
+        self.type: ElementType = shape.type if isinstance(shape, ArrayShape) else TOKEN
+        self.dims: Dims = shape.dims if isinstance(shape, ArrayShape) else ()
+
+    @property
+    def leaves(self) -> list[ArrayShape]:
+        return shapes.leaves(self.shape)
+
+
+class _LocatedError(InputError):
+    """Already names its instruction."""
+
+
+class Lowering(Builder):
+    def __init__(
+        self,
+        module: Module,
+        numerics: Numerics,
+        lower_dynamic: Rule,
+        observer: Observer | None = None,
+        instrument: Callable[[Node], Kernel] | None = None,
+    ) -> None:
+        super().__init__(numerics, instrument)
+        self.module = module
+        self.observer = observer
+        self.lower_dynamic = lower_dynamic
+        self.computation = module.entry
+        # Scalar computations are being applied to whole arrays, so declared dimensions do not hold.
+        self.mapping = False
+        # What the specification leaves open in the instructions seen so far.
+        self.open_answers: set[str] = set()
+        self._steps: dict[int, dict[int, tuple[str, Op, list[int]]]] = {}
+
+    def fresh(self, computation: Computation, instruction: Instruction) -> "Lowering":
+        """Another lowering of this module, for one instruction that is lowered while the program runs."""
+        other = Lowering(self.module, self.numerics, self.lower_dynamic)
+        other.computation, other.instruction, other._steps = computation, instruction, self._steps
+        return other
+
+    def zeros(self, shape: Shape) -> Tree:
+        return shapes.map_tree(lambda leaf: self.scalar(leaf.type, 0)._replace(dims=leaf.dims), shape)
+
+    def called(self, op: Op, position: int = 0) -> Computation:
+        return self.module.computations[op.proto.called_computation_ids[position]]
+
+    def operand(self, op: Op, position: int) -> Op:
+        """The instruction that is an operand of `op`, for its layout or sharding."""
+        return self._steps[self.computation.id][op.proto.operand_ids[position]][1]
+
+    def token(self) -> Val:
+        return self.scalar(TOKEN, False)
+
+    def call(self, computation: Computation, arguments: Sequence[Tree]) -> Tree:
+        return self.values_of(computation, arguments)[computation.root_id]
+
+    def values_of(self, computation: Computation, arguments: Sequence[Tree]) -> dict[int, Tree]:
+        """Lower a computation in place. The result holds each instruction's value by id."""
+        if computation.id not in self._steps:
+            self._steps[computation.id] = {
+                each.id: (each.opcode, Op(each, shape_of(each)), each.operand_ids[:])
+                for each in computation.instructions
+            }
+        outer = self.computation, self.instruction
+        self.computation = computation
+        values: dict[int, Tree] = {}
+        for number, (opcode, op, operand_ids) in self._steps[computation.id].items():
+            self.instruction = op.proto
+            try:
+                if opcode == "parameter":
+                    require(op.proto.parameter_number < len(arguments), "the caller passes too few operands")
+                    value = arguments[op.proto.parameter_number]
+                else:
+                    value = self.apply(opcode, op, [values[operand] for operand in operand_ids])
+                self._check(op, value)
+            except _LocatedError:
+                raise
+            except RunnerError as error:
+                raise _LocatedError(f"{op.proto.name}: {error}") from None
+            except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
+                raise _LocatedError(f"{op.proto.name}: not a valid {opcode} ({error})") from error
+            values[number] = value
+            if self.observer and not self.mapping:
+                self._observe(self.observer, op.proto, value)
+        self.computation, self.instruction = outer
+        return values
+
+    def apply(self, opcode: str, op: Op, operands: Sequence[Tree]) -> Tree:
+        if opcode not in RULES:
+            raise InputError(f"the interpreter does not know opcode {opcode}")
+        if opcode not in HANDLES_DYNAMIC:
+            for operand in operands:
+                if type(operand) is Val and operand.dynamic:
+                    return self.lower_dynamic(self, op, *operands)
+        return RULES[opcode](self, op, *operands)
+
+    def _check(self, op: Op, value: Tree) -> None:
+        if type(value) is Val and value.type is op.type and value.dims == op.dims and type(op.shape) is not tuple:
+            return
+        if not self._agrees(op.shape, value):
+            found = shapes.describe(shapes.map_tree(lambda val: ArrayShape(val.type, val.dims), value))
+            raise InputError(f"it is declared as {shapes.describe(op.shape)}, but its operands give {found}")
+
+    def _agrees(self, shape: Shape, value: Tree) -> bool:
+        if not isinstance(shape, ArrayShape):
+            return type(value) is tuple and len(value) == len(shape) and all(map(self._agrees, shape, value))
+        if type(value) is not Val:
+            return False
+        # XLA lets floating-point types mix.
+        same_type = value.type is shape.type or value.type.kind == shape.type.kind == "float"
+        return same_type and (self.mapping or value.dims == shape.dims)
+
+    def _observe(self, observer: Observer, instruction: Instruction, value: Tree) -> None:
+        vals = shapes.leaves(value)
+
+        def observe(*arrays: Any) -> tuple[()]:
+            present = (
+                None if val.type is TOKEN else np.asarray(array) for val, array in zip(vals, arrays, strict=True)
+            )
+            observer(instruction, shapes.unflatten(value, present))
+            return ()
+
+        self.emit_many(observe, [self.dense(val) for val in vals], [], effect=True)
+
+    def declared_parameters(self, computation: Computation) -> list[Tree]:
+        return [shapes.map_tree(self.parameter, shape_of(parameter)) for parameter in parameters(computation)]
+
+    def standalone(self, computation: Computation) -> Function:
+        """The computation as a function from the leaves of its parameters to those of its result."""
+        with self.nested(Scope()) as scope:
+            result = self.call(computation, self.declared_parameters(computation))
+            return self.compile(scope, [self.dense(val) for val in shapes.leaves(result)])

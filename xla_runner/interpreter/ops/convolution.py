@@ -1,0 +1,152 @@
+"""Convolution, as matrix products over blocks of unfolded windows."""
+
+import itertools
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.lib.stride_tricks import as_strided
+
+from xla_runner.interpreter import devices
+from xla_runner.interpreter.builder import require
+from xla_runner.interpreter.graph import Kernel, Val
+from xla_runner.interpreter.lowering import Lowering, Op, rule
+from xla_runner.interpreter.ops import sums
+from xla_runner.interpreter.ops.dot import matmul
+from xla_runner.interpreter.ops.movement import padded_dims, padded_regions, sliced
+from xla_runner.interpreter.ops.windows import Slide, slides
+from xla_runner.literals.shapes import ArrayShape
+from xla_runner.parallel import parallel_map, spans
+
+# Elements of unfolded windows in one block.
+_UNFOLD = 1 << 19
+
+
+def _padded(array: Any, axes: Sequence[Slide]) -> Any:
+    """Zeros around and between the elements of the spatial axes, which follow the batch."""
+    padding = [(0, 0, 0), *(slide.padding for slide in axes)]
+    padding += [(0, 0, 0)] * (array.ndim - len(padding))
+    if not any(map(any, padding)) and array.flags.c_contiguous:
+        return array
+    kept, placed = padded_regions(array.shape, padding)
+    result = np.zeros(padded_dims(array.shape, padding), array.dtype)
+    result[placed] = array[kept]
+    return result
+
+
+def _windows(array: Any, axes: Sequence[Slide]) -> Any:
+    """A view of [batch, *spatial, group, feature] as [batch, *position, *tap, group, feature]."""
+    steps = list(zip(axes, array.strides[1:], strict=False))
+    shape = (len(array), *(slide.count for slide in axes), *(slide.size for slide in axes), *array.shape[-2:])
+    strides = (
+        array.strides[0],
+        *(slide.stride * step for slide, step in steps),
+        *(slide.dilation * step for slide, step in steps),
+        *array.strides[-2:],
+    )
+    return as_strided(array, shape, strides, writeable=False)
+
+
+def _blocks(extents: Sequence[int], weight: int) -> list[tuple[slice, ...]]:
+    """Cuts of the leading axes such that each holds about _UNFOLD elements; a position has `weight`."""
+    for depth in range(len(extents)):
+        inner = weight * math.prod(extents[depth + 1 :])
+        if inner <= _UNFOLD:
+            break
+    outer = [spans(extent, 1) for extent in extents[:depth]]
+    return list(itertools.product(*outer, spans(extents[depth], _UNFOLD // max(inner, 1))))
+
+
+def _convolver(axes: Sequence[Slide]) -> Kernel:
+    """From [batch, *spatial, group, in] and [*tap, group, in, out] to [batch, *position, group, out]."""
+    rank = len(axes)
+    taps = list(range(rank + 1, 2 * rank + 1))
+
+    def convolve(lhs: Any, kernel: Any) -> Any:
+        windows = _windows(_padded(lhs, axes), axes)
+        positions, (groups, features, outputs) = windows.shape[: rank + 1], kernel.shape[-3:]
+        result = np.empty((*positions, groups, outputs), lhs.dtype)
+        depth = math.prod(kernel.shape[:rank]) * features
+        if groups > 1 and outputs == 1 and features == 1:
+            weights = np.ascontiguousarray(kernel[..., 0, 0])
+
+            def depthwise(block: tuple[slice, ...]) -> None:
+                labels = [*range(rank + 1), *taps, 2 * rank + 1]
+                np.einsum(
+                    windows[block][..., 0],
+                    labels,
+                    weights,
+                    labels[rank + 1 :],
+                    [*labels[: rank + 1], labels[-1]],
+                    out=result[block][..., 0],
+                )
+
+            parallel_map(depthwise, _blocks(positions, groups * depth))
+            return result
+        matrices = np.moveaxis(kernel, -3, 0).reshape(groups, depth, outputs)
+        by_group = np.moveaxis(windows, -2, 0)
+        # Many rows at a time, or a large kernel would be read again for every few.
+        for block in _blocks(positions, min(groups * depth, _UNFOLD // 256) if depth < 1 << 15 else groups * depth):
+            devices.check_time()
+            unfolded = by_group[(slice(None), *block)].reshape(groups, -1, depth)
+            target = result[block]
+            target[...] = np.moveaxis(matmul(unfolded, matrices), 0, 1).reshape(target.shape)
+        return result
+
+    return convolve
+
+
+@rule("convolution")
+def _convolution(b: Lowering, op: Op, lhs: Val, rhs: Val) -> Val:
+    numbers = op.proto.convolution_dimension_numbers
+    by_feature, by_batch = op.proto.feature_group_count or 1, op.proto.batch_group_count or 1
+    groups = by_feature * by_batch
+    lhs_order = [
+        numbers.input_batch_dimension,
+        *numbers.input_spatial_dimensions,
+        numbers.input_feature_dimension,
+    ]
+    rhs_order = [
+        *numbers.kernel_spatial_dimensions,
+        numbers.kernel_input_feature_dimension,
+        numbers.kernel_output_feature_dimension,
+    ]
+    out_order = [
+        numbers.output_batch_dimension,
+        *numbers.output_spatial_dimensions,
+        numbers.output_feature_dimension,
+    ]
+    batch, *spatial, features = (lhs.dims[axis] for axis in lhs_order)
+    *taps, inputs, outputs = (rhs.dims[axis] for axis in rhs_order)
+    axes = slides(op.proto.window, spatial)
+    require([slide.size for slide in axes] == taps, "its window differs from its kernel in size")
+    require(
+        features == inputs * by_feature and batch % by_batch == outputs % groups == 0 and 1 in (by_feature, by_batch),
+        "its feature or batch sizes do not fit its groups",
+    )
+    shape = (batch // by_batch, *(slide.count for slide in axes), outputs)
+    to_output = np.argsort(out_order).tolist()
+    dims = tuple(shape[axis] for axis in to_output)
+    terms = math.prod(taps) * inputs
+    if 0 in (*dims, terms):
+        return b.zeros(ArrayShape(op.type, dims))
+    reverse = {axis for axis, each in zip(rhs_order, op.proto.window.dimensions, strict=False) if each.window_reversal}
+    if reverse:
+        rhs = sliced(b, rhs, [slice(None, None, -1 if axis in reverse else 1) for axis in range(len(rhs.dims))])
+    operands, dtype = sums.product_operands(b, op, [lhs, rhs])
+    left, right = (
+        b.transpose(b.dense_wide(each, dtype), order)
+        for each, order in zip(operands, (lhs_order, rhs_order), strict=True)
+    )
+    rank = len(axes)
+    if by_batch > 1:
+        left = b.transpose(b.reshape(left, (groups, shape[0], *spatial, inputs)), [*range(1, rank + 2), 0, rank + 2])
+    else:
+        left = b.reshape(left, (batch, *spatial, groups, inputs))
+    right = b.transpose(
+        b.reshape(right, (*taps, inputs, groups, outputs // groups)), [*range(rank), rank + 1, rank, rank + 2]
+    )
+    kernel = sums.product_kernel(b, op, operands, dtype, terms)(_convolver(axes))
+    result = b.emit(kernel, [left, right], (*shape[:-1], groups, outputs // groups), dtype)
+    return b.rounded(op.type, dims, b.transpose(b.reshape(result, shape), to_output))

@@ -1,0 +1,142 @@
+"""Custom calls: the table of targets, users' own, and those that only annotate or select."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from xla_runner.errors import InputError, RunnerError
+from xla_runner.hlo.module import Instruction
+from xla_runner.interpreter.graph import Tree, Val
+from xla_runner.interpreter.lowering import Lowering, Op, Rule, SomeRule, rule
+from xla_runner.interpreter.ops import sorting
+from xla_runner.literals import shapes
+from xla_runner.literals.shapes import Shape, Value
+from xla_runner.literals.types import TOKEN
+
+OPEN_RECALL = "which elements an approximate top-k finds"
+TARGETS: dict[str, Rule] = {}
+_ATTRIBUTE = re.compile(r'"?([\w.]+)"?\s*=\s*("[^"]*"|[^\s,}]+)')
+
+
+def target(*names: str) -> Callable[[SomeRule], SomeRule]:
+    def register(function: SomeRule) -> SomeRule:
+        TARGETS.update(dict.fromkeys(names, function))
+        return function
+
+    return register
+
+
+@rule("custom-call")
+def _custom_call(b: Lowering, op: Op, *operands: Tree) -> Tree:
+    name = op.proto.custom_call_target
+    if name not in TARGETS:
+        raise InputError(
+            f"the interpreter does not know custom call {name!r}; define it with "
+            f"@xla_runner.register_custom_call({name!r}) in a Python module, and pass that as --plugin MODULE"
+        )
+    return TARGETS[name](b, op, *operands)
+
+
+def attributes(instruction: Instruction) -> dict[str, Any]:
+    """The scalar entries of a backend config in MLIR's syntax, such as `{uplo = 76 : ui8}`."""
+
+    def parsed(text: str) -> Any:
+        if re.fullmatch(r"-?\d+", text):
+            return int(text)
+        if re.fullmatch(r"-?\d+\.\d*([eE][-+]?\d+)?", text):
+            return float(text)
+        return {"true": True, "false": False}.get(text, text.strip('"'))
+
+    config = instruction.backend_config.decode(errors="replace")
+    return {name: parsed(text) for name, text in _ATTRIBUTE.findall(config)}
+
+
+@dataclass(frozen=True)
+class CustomCall:
+    """What a registered function is told about the instruction that it stands for."""
+
+    instruction: Instruction
+    result_shape: Shape
+
+    @property
+    def backend_config(self) -> bytes:
+        return self.instruction.backend_config
+
+    @property
+    def attributes(self) -> dict[str, Any]:
+        return attributes(self.instruction)
+
+
+def register_custom_call(name: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    """A decorator for `function(call, *operands)`, which returns the result as numpy arrays."""
+
+    def register(function: Callable[..., Any]) -> Callable[..., Any]:
+        TARGETS[name] = lambda b, op, *operands: _user_call(b, op, function, operands)
+        return function
+
+    return register
+
+
+def _user_call(b: Lowering, op: Op, function: Callable[..., Any], operands: tuple[Tree, ...]) -> Tree:
+    call, vals, name = CustomCall(op.proto, op.shape), shapes.leaves(operands), op.proto.custom_call_target
+    storage = [b.numerics.storage(leaf.type) for leaf in op.leaves]
+
+    def as_arrays(result: Any) -> Value:
+        if isinstance(result, tuple | list):
+            return tuple(map(as_arrays, result))
+        return None if result is None else np.array(result)
+
+    def custom_call(*arrays: Any) -> list[Any]:
+        # Copies, because the function may keep or change what it is given.
+        given = (
+            None if val.type is TOKEN else np.array(each, val.type.dtype)
+            for val, each in zip(vals, arrays, strict=True)
+        )
+        try:
+            result = as_arrays(function(call, *shapes.unflatten(operands, given)))
+            found = shapes.describe(shapes.shape_of(result))
+        except Exception as error:
+            raise RunnerError(f"custom call {name!r} raised {type(error).__name__}: {error}") from error
+        if not shapes.fits(result, op.shape):
+            raise RunnerError(f"custom call {name!r} returned {found}, not {shapes.describe(op.shape)}")
+        return [
+            np.asarray(False if each is None else each, dtype)
+            for each, dtype in zip(shapes.leaves(result), storage, strict=True)
+        ]
+
+    inputs = [b.dense(val) for val in vals]
+    return shapes.unflatten(
+        op.shape, b.emit_vals(custom_call, inputs, op.leaves, effect=op.proto.custom_call_has_side_effect)
+    )
+
+
+@target(
+    *("Sharding", "LayoutConstraint", "annotate_device_placement", "MoveToHost", "MoveToDevice"),
+    *("AssumeGatherIndicesInBound", "PinToDevice", "PinToDeviceSram"),
+    *(f"xla.sdy.{marker}" for marker in ("FuncResultSharding", "PropagationBarrier", "ShardingGroup")),
+)
+def _annotation(b: Lowering, op: Op, *operands: Tree) -> Tree:
+    return () if op.shape == () else operands[0] if len(operands) == 1 else operands
+
+
+@target("AllocateBuffer")
+def _allocate(b: Lowering, op: Op) -> Tree:
+    return b.zeros(op.shape)
+
+
+@target("TopK")
+def _top_k(b: Lowering, op: Op, x: Val) -> Tree:
+    return sorting.top_k(b, x, op.leaves[0].dims[-1], largest=True)
+
+
+@target("ApproxTopK", "PartialReduce")
+def _approximate_top_k(b: Lowering, op: Op, *operands: Val) -> Tree:
+    """The exact answer, which is one of those allowed."""
+    arrays, wanted = operands[: len(operands) // 2], op.leaves[0].dims
+    differing = [axis for axis, size in enumerate(wanted) if size != arrays[0].dims[axis]]
+    axis = differing[0] if differing else attributes(op.proto).get("reduction_dim", len(wanted) - 1)
+    order = sorting.sort_order(b, b.called(op), arrays, axis, wanted[axis], stable=False)
+    return tuple(sorting.reordered(b, array, order, axis) for array in arrays)

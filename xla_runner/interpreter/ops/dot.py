@@ -1,0 +1,158 @@
+"""Matrix products: dot, scaled-dot and ragged-dot."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from xla_runner.interpreter.builder import Builder, require
+from xla_runner.interpreter.graph import Kernel, Val
+from xla_runner.interpreter.lowering import Lowering, Op, rule
+from xla_runner.interpreter.ops import sums
+from xla_runner.interpreter.ops.conversion import convert
+from xla_runner.interpreter.ops.elementwise import arithmetic
+from xla_runner.interpreter.ops.movement import broadcast, reshape
+from xla_runner.literals.shapes import Dims
+from xla_runner.literals.types import F32
+from xla_runner.proto.xla_data_pb2 import DotDimensionNumbers
+
+
+def _for_blas(matrices: Any) -> Any:
+    """BLAS needs one matrix axis to be contiguous; otherwise numpy takes a slow loop."""
+    down, across = matrices.strides[-2:]
+    if min(down, across) == matrices.itemsize or matrices.flags.c_contiguous:
+        return matrices
+    return np.ascontiguousarray(matrices)
+
+
+def matmul(lhs: Any, rhs: Any) -> Any:
+    if lhs.shape[-1] == 1:
+        return lhs * rhs
+    return np.matmul(_for_blas(lhs), _for_blas(rhs))
+
+
+class Contraction:
+    """A dot as a batch of matrix products."""
+
+    def __init__(self, lhs: Dims, rhs: Dims, numbers: DotDimensionNumbers) -> None:
+        left_batch, right_batch = numbers.lhs_batch_dimensions[:], numbers.rhs_batch_dimensions[:]
+        left_sum, right_sum = numbers.lhs_contracting_dimensions[:], numbers.rhs_contracting_dimensions[:]
+        self.left_free = [axis for axis in range(len(lhs)) if axis not in left_batch + left_sum]
+        right_free = [axis for axis in range(len(rhs)) if axis not in right_batch + right_sum]
+        require(
+            [lhs[axis] for axis in left_batch + left_sum] == [rhs[axis] for axis in right_batch + right_sum],
+            "its batch or contracting dimensions differ in size",
+        )
+        batch = tuple(lhs[axis] for axis in left_batch)
+        rows, columns = [lhs[axis] for axis in self.left_free], [rhs[axis] for axis in right_free]
+        self.dims = (*batch, *rows, *columns)
+        self.terms = math.prod(lhs[axis] for axis in left_sum)
+        self.orders = left_batch + self.left_free + left_sum, right_batch + right_sum + right_free
+        self.shapes = (*batch, math.prod(rows), self.terms), (*batch, self.terms, math.prod(columns))
+
+    def __call__(self, lhs: Any, rhs: Any) -> Any:
+        left, right = (
+            each.transpose(order).reshape(shape)
+            for each, order, shape in zip((lhs, rhs), self.orders, self.shapes, strict=True)
+        )
+        return matmul(left, right).reshape(self.dims)
+
+
+def dot(b: Builder, op: Op, lhs: Val, rhs: Val, numbers: DotDimensionNumbers) -> Val:
+    plan = Contraction(lhs.dims, rhs.dims, numbers)
+    operands, dtype = sums.product_operands(b, op, [lhs, rhs])
+    left, right = (
+        b.reshape(b.transpose(b.dense_wide(each, dtype), order), shape)
+        for each, order, shape in zip(operands, plan.orders, plan.shapes, strict=True)
+    )
+    dims = (*left.shape[:-1], right.shape[-1])
+    kernel = sums.product_kernel(b, op, operands, dtype, plan.terms)(matmul)
+    return b.rounded(op.type, plan.dims, b.reshape(b.emit(kernel, [left, right], dims, dtype), plan.dims))
+
+
+@rule("dot")
+def _dot(b: Lowering, op: Op, lhs: Val, rhs: Val) -> Val:
+    return dot(b, op, lhs, rhs, op.proto.dot_dimension_numbers)
+
+
+def _scaled(b: Builder, x: Val, scale: Val) -> Val:
+    """Each block of `x` times its scale. A scalar stands for no scale at all."""
+    if not scale.dims:
+        return x
+    blocks = tuple(size for count, extent in zip(scale.dims, x.dims, strict=True) for size in (count, extent // count))
+    repeated = reshape(b, broadcast(b, convert(b, scale, F32), blocks, range(0, len(blocks), 2)), x.dims)
+    return arithmetic(b, "multiply", convert(b, x, F32), repeated)
+
+
+@rule("scaled-dot")
+def _scaled_dot(b: Lowering, op: Op, lhs: Val, rhs: Val, lhs_scale: Val, rhs_scale: Val) -> Val:
+    return dot(b, op, _scaled(b, lhs, lhs_scale), _scaled(b, rhs, rhs_scale), op.proto.dot_dimension_numbers)
+
+
+def _membership(sizes: Any, dims: Dims, axis: int, leading: Sequence[int]) -> list[Any]:
+    """For each group, a mask that broadcasts to `dims`. The leading axes of `sizes` are `leading`."""
+    ends = np.cumsum(sizes.astype(np.int64), -1)
+    positions = np.arange(dims[axis])
+    masks = (positions >= (ends - sizes.astype(np.int64))[..., None]) & (positions < ends[..., None])
+    axes = [*leading[: sizes.ndim - 1], axis]
+    shape = [size if at in axes else 1 for at, size in enumerate(dims)]
+    return [mask.transpose(np.argsort(axes)).reshape(shape) for mask in np.moveaxis(masks, -2, 0)]
+
+
+def _without_axis(numbers: DotDimensionNumbers, axis: int) -> DotDimensionNumbers:
+    result = DotDimensionNumbers()
+    result.CopyFrom(numbers)
+    for axes in (result.rhs_batch_dimensions, result.rhs_contracting_dimensions):
+        axes[:] = [each - (each > axis) for each in axes]
+    return result
+
+
+@rule("ragged-dot")
+def _ragged_dot(b: Lowering, op: Op, lhs: Val, rhs: Val, sizes: Val) -> Val:
+    ragged = op.proto.ragged_dot_dimension_numbers
+    numbers, [axis] = ragged.dot_dimension_numbers, ragged.lhs_ragged_dimensions
+    batch, summed = numbers.lhs_batch_dimensions[:], numbers.lhs_contracting_dimensions[:]
+    if axis in batch:
+        return dot(b, op, lhs, rhs, numbers)
+    if axis in summed:
+        plan = Contraction(lhs.dims, rhs.dims, numbers)
+        dims = (sizes.dims[-1], *plan.dims)
+        right = [*numbers.rhs_batch_dimensions, *numbers.rhs_contracting_dimensions]
+        right_axis = right[len(batch) + summed.index(axis)]
+
+        def bilinear(counts: Any) -> Kernel:
+            masks = (
+                _membership(counts, lhs.dims, axis, batch + summed),
+                _membership(counts, rhs.dims, right_axis, right),
+            )
+            return lambda x, y: np.stack(
+                [plan(np.where(i, x, 0), np.where(j, y, 0)) for i, j in zip(*masks, strict=True)]
+            )
+    else:
+        [group_axis] = ragged.rhs_group_dimensions
+        plan = Contraction(
+            lhs.dims, rhs.dims[:group_axis] + rhs.dims[group_axis + 1 :], _without_axis(numbers, group_axis)
+        )
+        dims = plan.dims
+
+        def bilinear(counts: Any) -> Kernel:
+            masks = _membership(counts, dims, len(batch) + plan.left_free.index(axis), range(len(dims)))
+
+            def per_group(x: Any, y: Any) -> Any:
+                result = np.zeros(dims, x.dtype)
+                for mask, weights in zip(masks, np.moveaxis(y, group_axis, 0), strict=True):
+                    if mask.any():
+                        np.copyto(result, plan(x, weights), where=mask)
+                return result
+
+            return per_group
+
+    operands, dtype = sums.product_operands(b, op, [lhs, rhs])
+    finish = sums.product_kernel(b, op, operands, dtype, plan.terms)
+
+    def ragged_dot(x: Any, y: Any, counts: Any) -> Any:
+        return finish(bilinear(counts))(x, y)
+
+    inputs = [*(b.dense_wide(each, dtype) for each in operands), b.dense_wide(sizes)]
+    return b.rounded(op.type, dims, b.emit(ragged_dot, inputs, dims, dtype))

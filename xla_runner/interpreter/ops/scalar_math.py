@@ -1,0 +1,174 @@
+"""Elementwise kernels for which numpy has no ufunc with XLA's corner cases."""
+
+from typing import Any
+
+import numpy as np
+
+from xla_runner.interpreter.graph import Kernel
+from xla_runner.interpreter.numerics import make_complex
+from xla_runner.literals.types import bits_of
+
+
+def _signed(x: Any) -> Any:
+    return x.view(f"i{x.dtype.itemsize}")
+
+
+def select(predicate: Any, on_true: Any, on_false: Any) -> Any:
+    if predicate.size < 2048 or on_true.dtype.itemsize > 8:
+        return np.where(predicate, on_true, on_false)
+    # np.where branches on each element, which is ten times slower on an irregular predicate.
+    otherwise = bits_of(on_false)
+    chosen = (bits_of(on_true) ^ otherwise) * predicate
+    chosen ^= otherwise
+    return chosen.view(on_true.dtype)
+
+
+def maximum(x: Any, y: Any) -> Any:
+    """NaN wins, and +0 is above -0."""
+    result = np.maximum(x, y)
+    zero = result == 0
+    return select(zero & (x == y), x + y, result) if zero.any() else result
+
+
+def minimum(x: Any, y: Any) -> Any:
+    result = np.minimum(x, y)
+    zero = result == 0
+    return select(zero & (x == y), -(-x - y), result) if zero.any() else result
+
+
+def rectify(x: Any) -> Any:
+    """The maximum with +0."""
+    result = np.maximum(x, 0)
+    result += 0
+    return result
+
+
+def sign(x: Any) -> Any:
+    return np.copysign(np.sign(x), x)
+
+
+def complex_sign(z: Any) -> Any:
+    modulus = np.abs(z)
+    return np.where(modulus == 0, z, make_complex(z.real / modulus, z.imag / modulus))
+
+
+def round_half_away(x: Any) -> Any:
+    whole = np.trunc(x)
+    return whole + np.copysign(np.abs(x - whole) >= 0.5, x)
+
+
+def rsqrt(x: Any) -> Any:
+    return 1 / np.sqrt(x)
+
+
+def logistic(x: Any) -> Any:
+    return 1 / (1 + np.exp(-x))
+
+
+def erf(x: Any) -> Any:
+    from scipy import special
+
+    return special.erf(x)
+
+
+def complex_log1p(z: Any) -> Any:
+    x, y = z.real, z.imag
+    near_zero = make_complex(0.5 * np.log1p(x * (2 + x) + y * y), np.arctan2(y, 1 + x))
+    return np.where(np.abs(z) < 0.5, near_zero, np.log(make_complex(1 + x, y)))
+
+
+def complex_expm1(z: Any) -> Any:
+    # On the real axis, inf * sin(0) would give NaN.
+    return np.where(z.imag == 0, make_complex(np.expm1(z.real), z.imag), np.expm1(z))
+
+
+def complex_cbrt(z: Any) -> Any:
+    return np.cbrt(np.abs(z)) * np.exp(1j * np.angle(z) / 3)
+
+
+def complex_atan2(y: Any, x: Any) -> Any:
+    return -1j * np.log((x + 1j * y) / np.sqrt(x * x + y * y))
+
+
+def complex_power(base: Any, exponent: Any) -> Any:
+    real_infinity = (base == np.inf) & (exponent.imag == 0) & (exponent.real == exponent.real)
+    result = np.where(real_infinity, np.where(exponent.real > 0, base, 0), np.power(base, exponent))
+    return np.where((base == 1) | (exponent == 0), 1, result)
+
+
+def in_double(kernel: Kernel) -> Kernel:
+    """numpy's c64 functions lose several bits."""
+    return lambda *operands: kernel(*(z.astype(np.complex128) for z in operands)).astype(operands[0].dtype)
+
+
+def integer_divide(x: Any, y: Any) -> Any:
+    """Rounds towards zero. Dividing by zero sets every bit."""
+    return (x - np.fmod(x, y)) // y | -(y == 0).astype(x.dtype)
+
+
+def divide_by_positive(x: Any, y: Any) -> Any:
+    # numpy vectorises floor division by a scalar, but not fmod.
+    return (x + (x >> 8 * x.dtype.itemsize - 1 & y - 1)) // y if x.dtype.kind == "i" else x // y
+
+
+def integer_remainder(x: Any, y: Any) -> Any:
+    return np.fmod(x, y) | x * (y == 0)
+
+
+def remainder_by_positive(x: Any, y: Any) -> Any:
+    return x - divide_by_positive(x, y) * y
+
+
+def integer_power(base: Any, exponent: Any) -> Any:
+    wrapped = np.power(bits_of(base), bits_of(exponent)).view(base.dtype)
+    return wrapped * ((exponent >= 0) | (np.abs(base) == 1))
+
+
+def multiply_high(bits: int) -> Kernel:
+    def narrow(x: Any, y: Any) -> Any:
+        wide = f"{x.dtype.kind}8"
+        return (x.astype(wide) * y.astype(wide) >> bits).astype(x.dtype)
+
+    def in_halves(x: Any, y: Any) -> Any:
+        a, b = bits_of(x), bits_of(y)
+        a_low, a_high, b_low, b_high = a & 0xFFFFFFFF, a >> 32, b & 0xFFFFFFFF, b >> 32
+        middle = a_high * b_low + (a_low * b_low >> 32)
+        high = a_high * b_high + (middle >> 32) + (a_low * b_high + (middle & 0xFFFFFFFF) >> 32)
+        return (high - b * (x < 0) - a * (y < 0)).view(x.dtype)
+
+    return narrow if bits < 64 else in_halves
+
+
+def _own_bits(x: Any, bits: int) -> Any:
+    """As unsigned, without the sign extension that a sub-byte type gets in its compute type."""
+    return bits_of(x) & (1 << bits) - 1 if bits < 8 else bits_of(x)
+
+
+def shift_right_logical(bits: int) -> Kernel:
+    return lambda x, count: (_own_bits(x, bits) >> bits_of(count)).view(x.dtype)
+
+
+def shift_right_arithmetic(bits: int) -> Kernel:
+    spare = -bits % 8
+    return lambda x, count: (_signed(x << spare) >> spare >> _signed(count)).view(x.dtype)
+
+
+def population_count(bits: int) -> Kernel:
+    return lambda x: np.bitwise_count(_own_bits(x, bits)).astype(x.dtype)
+
+
+def count_leading_zeros(bits: int) -> Kernel:
+    def count(x: Any) -> Any:
+        smeared = _own_bits(x, bits)
+        for step in range((bits - 1).bit_length()):
+            smeared = smeared | smeared >> (1 << step)
+        return (bits - np.bitwise_count(smeared)).astype(x.dtype)
+
+    return count
+
+
+def total_order_key(x: Any) -> Any:
+    """Signed integers that order like IEEE floats: -NaN, -inf, ..., -0, +0, ..., +inf, +NaN."""
+    bits = _signed(x)
+    width = 8 * bits.dtype.itemsize
+    return bits ^ (bits >> width - 1 & (1 << width - 1) - 1)

@@ -1,0 +1,90 @@
+"""A module lowered once, to be run many times."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from xla_runner.errors import RunnerError
+from xla_runner.hlo import groups
+from xla_runner.hlo.module import Module
+from xla_runner.interpreter import devices, ops
+from xla_runner.interpreter.devices import Host
+from xla_runner.interpreter.graph import Kernel, Node, Val
+from xla_runner.interpreter.lowering import Lowering, Observer
+from xla_runner.interpreter.numerics import Numerics
+from xla_runner.limits import DEFAULT_TIMEOUT
+from xla_runner.literals import shapes
+from xla_runner.literals.shapes import ArrayShape, Value
+from xla_runner.literals.types import TOKEN
+
+_AS_DECLARED = Numerics()
+
+
+class Program:
+    def __init__(
+        self,
+        module: Module,
+        numerics: Numerics = _AS_DECLARED,
+        observer: Observer | None = None,
+        instrument: Callable[[Node], Kernel] | None = None,
+    ) -> None:
+        self.module = module
+        lowering = Lowering(module, numerics, ops.dynamic.lower_dynamic, observer, instrument)
+        with np.errstate(all="ignore"):
+            result = lowering.call(module.entry, lowering.declared_parameters(module.entry))
+            result = ops.control.conform(lowering, result, module.result_shape)
+            outputs = [lowering.dense(val) for val in shapes.leaves(result)]
+        self.function = lowering.compile(lowering.scope, outputs, unshared=range(len(outputs)))
+        self.open_answers = lowering.open_answers
+        self._outputs: list[Val] = shapes.leaves(result)
+        self._declared: list[ArrayShape] = shapes.leaves(module.result_shape)
+        # Partitions of a sharded program differ only inside manual regions.
+        self._alike = module.is_sharded and not _tells_partitions_apart(module)
+
+    def run(
+        self,
+        arguments: Sequence[Sequence[Value]],
+        timeout: float = DEFAULT_TIMEOUT,
+        hosts: Sequence[Host] | None = None,
+    ) -> list[Value]:
+        """One result for each device's arguments."""
+        count = len(arguments)
+        if self._alike:
+            arguments = arguments[:1]
+        try:
+            results = devices.run_on_devices(
+                lambda device: self._run_one(arguments[device]), hosts or [Host() for _ in arguments], timeout
+            )
+        except MemoryError as error:
+            raise RunnerError(f"the interpreter ran out of memory: {error}") from None
+        return results * (count // len(results))
+
+    def _run_one(self, arguments: Sequence[Value]) -> Value:
+        inputs: list[Any] = [
+            np.False_ if array is None else np.asarray(array, var.dtype)[()]
+            for array, var in zip(shapes.leaves(tuple(arguments)), self.function.parameters, strict=True)
+        ]
+        outputs = map(_finished, self.function.call(*inputs), self._declared)
+        result: Value = shapes.unflatten(self.module.result_shape, outputs)
+        return result
+
+
+def _finished(output: Any, declared: ArrayShape) -> Value:
+    if declared.type is TOKEN:
+        return None
+    array = np.asarray(output, order="C")
+    if array.shape == declared.dims:
+        return array
+    sizes = zip(array.shape, declared.dims, strict=True)
+    return shapes.pad_to(
+        array, tuple(live if at in declared.dynamic else bound for at, (live, bound) in enumerate(sizes))
+    )
+
+
+def _tells_partitions_apart(module: Module) -> bool:
+    return (
+        module.replicas > 1
+        or bool(module.find("partition-id", "send", "recv", "infeed", "outfeed", *groups.COLLECTIVES))
+        or any(call.custom_call_target in ops.manual.TARGETS for call in module.find("custom-call"))
+    )

@@ -1,0 +1,66 @@
+"""Protobuf messages as text or JSON, whose type the text does not state."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Literal, TypeAlias
+
+from google.protobuf.message import Message
+
+from xla_runner.errors import InputError
+
+Encoding: TypeAlias = Literal["binary", "text", "json"]
+
+_FIRST_FIELD = re.compile(r'(?:\s|#.*+)*+\{?\s*"?([A-Za-z_]\w*)"?\s*[:{<]')
+
+
+def encoding_for(path: Path) -> Encoding:
+    suffixes: dict[str, Encoding] = {
+        ".pbtxt": "text",
+        ".textproto": "text",
+        ".txtpb": "text",
+        ".json": "json",
+    }
+    return suffixes.get(path.suffix, "binary")
+
+
+def parse(text: str, candidates: Sequence[type[Message]]) -> Message | None:
+    """The first candidate that the text is. None if it does not even begin like one."""
+    first = _FIRST_FIELD.match(text)
+    named = [
+        each
+        for each in candidates
+        if first and any(first[1] in (field.name, field.json_name) for field in each.DESCRIPTOR.fields)
+    ]
+    if not named:
+        return None
+    from google.protobuf import json_format, text_format
+
+    failures = []
+    for candidate in named:
+        try:
+            if text.lstrip().startswith("{"):
+                return json_format.Parse(text, candidate())
+            return text_format.Parse(text, candidate())
+        except (
+            json_format.ParseError,
+            text_format.ParseError,
+            RecursionError,
+            ValueError,
+            OverflowError,
+        ) as error:
+            failures.append(error)
+    # The candidate that got furthest is the one that was meant.
+    furthest = max(failures, key=lambda error: (getattr(error, "_line", 0) or 0, getattr(error, "_column", 0) or 0))
+    raise InputError(re.sub(r"^(\d+):(\d+) : ", r"line \1, column \2: ", str(furthest).partition("\n")[0][:300]))
+
+
+def render(serialized: bytes, kind: type[Message], encoding: Encoding) -> bytes:
+    if encoding == "binary":
+        return serialized
+    from google.protobuf import json_format, text_format
+
+    message = kind.FromString(serialized)
+    if encoding == "text":
+        return text_format.MessageToString(message, use_short_repeated_primitives=True).encode()
+    return json_format.MessageToJson(message, preserving_proto_field_name=True).encode() + b"\n"

@@ -1,0 +1,62 @@
+"""Spreading numpy work, which releases the GIL, over the machine's cores."""
+
+import os
+import threading
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
+from functools import cache
+from typing import Any, TypeVar
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+# Beyond a few threads the GIL is the limit, not the cores.
+THREADS = min(8, len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1)
+# Elements per block: a few f32 arrays of this size fit a core's L2 cache.
+BLOCK = 1 << 17
+
+_state = threading.local()
+
+
+@cache
+def _pool() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(THREADS - 1, "xla-runner")
+
+
+os.register_at_fork(after_in_child=_pool.cache_clear)
+
+
+def parallel_map(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+    """`work` applied to each item, with results in order. A nested call stays on its thread."""
+    if len(items) < 2 or THREADS == 1 or getattr(_state, "busy", False):
+        return [work(item) for item in items]
+    results: list[Any] = [None] * len(items)
+    waiting = list(range(len(items)))[::-1]
+
+    def drain() -> None:
+        _state.busy = True
+        try:
+            while True:
+                try:
+                    position = waiting.pop()
+                except IndexError:
+                    return
+                results[position] = work(items[position])
+        finally:
+            waiting.clear()
+            _state.busy = False
+
+    # The context carries numpy's error state.
+    helpers = [_pool().submit(copy_context().run, drain) for _ in range(min(THREADS, len(items)) - 1)]
+    drain()
+    for helper in helpers:
+        if not helper.cancel():
+            helper.result()
+    return results
+
+
+def spans(length: int, step: int = BLOCK) -> list[slice]:
+    """Consecutive slices of at most `step` that cover `length`."""
+    step = max(step, 1)
+    return [slice(start, min(start + step, length)) for start in range(0, length, step)]

@@ -1,0 +1,59 @@
+"""The protocol that every platform follows."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TypeAlias
+
+from xla_runner.errors import InputError
+from xla_runner.hlo.module import Module
+from xla_runner.limits import DEFAULT_TIMEOUT
+from xla_runner.literals.shapes import Value
+
+# One list of arguments for each device.
+Arguments: TypeAlias = Sequence[Sequence[Value]]
+# Waits for an execution, and gives one result for each device.
+Pending: TypeAlias = Callable[[], list[Value]]
+
+
+@dataclass(frozen=True)
+class Settings:
+    xla_flags: Mapping[str, str] = field(default_factory=dict)
+    # Seconds for one execution.
+    timeout: float = DEFAULT_TIMEOUT
+    # False hands even an unoptimised module to XLA's code generator as it is.
+    run_passes: bool = True
+
+    def refuse_flags(self, platform: str) -> None:
+        if self.xla_flags:
+            raise InputError(f"platform {platform} takes no XLA flags")
+
+
+class Executable(ABC):
+    """A module compiled for one platform. Compilation may still be under way."""
+
+    # What a report should say about how the module reaches the platform.
+    notes: Sequence[str] = ()
+    # The precision to which default-precision f32 products round their operands, if they do.
+    dot_operand_eps = 0.0
+
+    @property
+    @abstractmethod
+    def device(self) -> str:
+        """Such as `cpu:0`."""
+
+    @abstractmethod
+    def start(self, arguments: Arguments) -> Pending:
+        """Begin one execution on arguments that fit the module, and never write to them."""
+
+    def wait_until_compiled(self) -> None:
+        """Raise whatever stopped the compilation."""
+        return
+
+    def close(self) -> None:
+        """Abandon unfinished work."""
+        return
+
+
+# Makes an executable. The string is what follows the platform's name, as in `exec:COMMAND`.
+Platform: TypeAlias = Callable[[Module, Settings, str], Executable]

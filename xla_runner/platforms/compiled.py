@@ -1,0 +1,118 @@
+"""`xla_runner.compile`: a module as a function of numpy arrays."""
+
+from collections import deque
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from xla_runner.errors import InputError, located
+from xla_runner.hlo import loading
+from xla_runner.hlo.module import Module
+from xla_runner.limits import DEFAULT_TIMEOUT
+from xla_runner.literals import inline, shapes
+from xla_runner.literals.shapes import ArrayShape, Shape, Value
+from xla_runner.literals.types import TOKEN
+from xla_runner.platforms import registry
+from xla_runner.platforms.base import Executable, Settings
+
+
+def flag_strings(flags: Mapping[str, object] | None) -> dict[str, str]:
+    return {name.lstrip("-"): str(value) for name, value in (flags or {}).items()}
+
+
+def compile(
+    module: loading.Source,
+    platform: str = "cpu",
+    *,
+    xla_flags: Mapping[str, object] | None = None,
+    timeout: float = DEFAULT_TIMEOUT,
+    function: str | None = None,
+    input_format: str | None = None,
+    replicas: int | None = None,
+    partitions: int | None = None,
+) -> "CompiledFunction":
+    """Load, verify and compile `module`: a path, HLO or StableHLO text, bytes, or a protobuf message."""
+    loaded = loading.load(module, loading.Reading(input_format, function, replicas, partitions))
+    with located(loaded.name):
+        executable = registry.compile_on(platform, loaded, Settings(flag_strings(xla_flags), timeout))
+        executable.wait_until_compiled()
+    return CompiledFunction(loaded, executable, platform)
+
+
+class CompiledFunction:
+    """A module that is compiled once and can be run any number of times."""
+
+    def __init__(self, module: Module, executable: Executable, platform: str) -> None:
+        self.module = module
+        self.executable = executable
+        self.platform = platform
+
+    def __repr__(self) -> str:
+        return f"<CompiledFunction {self.module.name} on {self.device}: {self.module.signature}>"
+
+    @property
+    def placeholder_count(self) -> int:
+        return len(self.module.parameter_shapes)
+
+    @property
+    def device(self) -> str:
+        return self.executable.device
+
+    @property
+    def device_count(self) -> int:
+        return self.module.devices
+
+    def run(self, *arguments: Any, infeed: Iterable[Value] = (), outfeed: list[Value] | None = None) -> Any:
+        """The result for `arguments`: arrays, nested tuples of them, and None for a token.
+
+        On several devices every device gets these arguments; unless the module is a sharded program,
+        the result is then a list with one entry for each. `infeed` supplies infeed and host receives,
+        and what outfeed and host sends give is appended to `outfeed`.
+        """
+        checked = [self._checked(arguments)] * self.device_count
+        if self.module.find("infeed", "outfeed", "send", "recv") and self.platform == "interpreter":
+            from xla_runner.interpreter.devices import Host
+            from xla_runner.platforms.interpreter import InterpreterExecutable
+
+            assert isinstance(self.executable, InterpreterExecutable)
+            queued = list(infeed)
+            hosts = [Host(deque(queued)) for _ in checked]
+            results = self.executable.start(checked, hosts)()
+            if outfeed is not None:
+                outfeed += [value for host in hosts for value in host.outfeed]
+        else:
+            results = self.executable.start(checked)()
+        return results[0] if len(results) == 1 or (self.module.is_sharded and self.module.replicas == 1) else results
+
+    def run_on_devices(self, arguments: Sequence[Sequence[Any]]) -> list[Any]:
+        """One result for each device's own arguments."""
+        if len(arguments) != self.device_count:
+            raise InputError(f"{self.module.name} runs on {self.device_count} devices, not {len(arguments)}")
+        return self.executable.start([self._checked(each) for each in arguments])()
+
+    def _checked(self, arguments: Sequence[Any]) -> list[Value]:
+        declared = self.module.parameter_shapes
+        if len(arguments) != len(declared):
+            raise InputError(f"{self.module.name} takes {len(declared)} arguments, but got {len(arguments)}")
+        values = []
+        for position, (argument, shape) in enumerate(zip(arguments, declared, strict=True)):
+            with located(f"argument {position}"):
+                values.append(_as_value(argument, shape))
+                if not shapes.fits(values[-1], shape):
+                    found = shapes.describe(shapes.shape_of(values[-1]))
+                    raise InputError(f"expected {shapes.describe(shape)}, but got {found}")
+        return values
+
+
+def _as_value(argument: Any, shape: Shape) -> Value:
+    if not isinstance(shape, ArrayShape) and isinstance(argument, tuple | list) and len(argument) == len(shape):
+        return tuple(map(_as_value, argument, shape))
+    if isinstance(argument, tuple):
+        return tuple(_as_value(each, ()) for each in argument)
+    if type(argument) in (bool, int, float, complex) and isinstance(shape, ArrayShape) and shape.type is not TOKEN:
+        return inline.array_of(argument, ArrayShape(shape.type))
+    try:
+        return None if argument is None else np.asarray(argument)
+    except ValueError as error:
+        raise InputError(f"it is not an array: {error}") from None

@@ -1,0 +1,182 @@
+"""Real XLA, through jaxlib in a worker process: cpu, gpu, tpu and any PJRT plugin."""
+
+import itertools
+import os
+import shutil
+import sys
+import weakref
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+from xla_runner.errors import InputError, RunnerError, TimeLimitError
+from xla_runner.hlo import flattening, sharding
+from xla_runner.hlo.module import Module
+from xla_runner.limits import DEFAULT_TIMEOUT
+from xla_runner.literals import shapes
+from xla_runner.literals.shapes import ArrayShape, Value
+from xla_runner.literals.types import TOKEN, Array
+from xla_runner.platforms.base import Arguments, Executable, Pending, Settings
+from xla_runner.proto.xla_data_pb2 import OpSharding
+from xla_runner.worker import client
+from xla_runner.worker.launch import WorkerKind
+
+_keys = itertools.count()
+# A GPU multiplies f32 as TF32 by default, and a TPU as bf16.
+_DOT_OPERAND_EPS = {"gpu": 2.0**-10, "cuda": 2.0**-10, "rocm": 2.0**-10, "tpu": 2.0**-7}
+
+
+def _python(detail: str) -> str:
+    if not detail:
+        return sys.executable
+    found = shutil.which(os.path.expanduser(detail[1:])) if detail.startswith("@") else None
+    if not found:
+        raise InputError(f"{detail!r} does not name a Python; write the platform as cpu@PATH/TO/python")
+    return os.path.abspath(found)
+
+
+def on_cpu(module: Module, settings: Settings, detail: str) -> Executable:
+    return XlaExecutable(module, settings, WorkerKind(_python(detail), "cpu", module.devices))
+
+
+def on_gpu(module: Module, settings: Settings, detail: str) -> Executable:
+    return XlaExecutable(module, settings, WorkerKind(_python(detail), "gpu", module.devices))
+
+
+def on_tpu(module: Module, settings: Settings, detail: str) -> Executable:
+    return XlaExecutable(module, settings, WorkerKind(_python(detail), "tpu", module.devices))
+
+
+def on_plugin(module: Module, settings: Settings, detail: str) -> Executable:
+    if not detail.startswith(":"):
+        raise InputError("write the platform as pjrt:PATH/TO/plugin.so")
+    return XlaExecutable(module, settings, WorkerKind(backend=f"pjrt{detail}", devices=module.devices))
+
+
+class XlaExecutable(Executable):
+    def __init__(self, module: Module, settings: Settings, kind: WorkerKind) -> None:
+        if transfers := module.find("infeed", "outfeed"):
+            raise RunnerError(f"{transfers[0].name}: jaxlib has no way to feed a program; use platform interpreter")
+        self._module, self._settings, self._kind = module, settings, kind
+        self._exact = module.is_optimized or not settings.run_passes
+        self._parameters: list[ArrayShape] = shapes.leaves(module.parameter_shapes)
+        self._outputs: list[ArrayShape] = shapes.leaves(module.result_shape)
+        self._fetched = [position for position, leaf in enumerate(self._outputs) if leaf.type is not TOKEN]
+        self._key = next(_keys)
+        self.notes = [] if self._exact else _lost_in_round_trip(module)
+        self._compile()
+
+    def _compile(self) -> None:
+        module = self._module
+        if self._exact or flattening.has_dynamic_parameters(module):
+            module = flattening.flattened(module)
+        serialized = module.proto.SerializeToString()
+        self._worker = worker = client.worker(self._kind)
+        released, worker.unused[:] = worker.unused[:], []
+        worker.submit("release", "freeing memory", keys=released)
+        self._about = worker.submit("about", "starting")
+        self._compiled = self._latest = worker.submit(
+            "compile",
+            "compiling the module",
+            max(self._settings.timeout, DEFAULT_TIMEOUT),
+            key=self._key,
+            module=flattening.stub_for(module).SerializeToString() if self._exact else serialized,
+            exact=serialized if self._exact else None,
+            replicas=module.replicas,
+            partitions=module.partitions,
+            spmd=module.is_sharded,
+            shardy=b"xla.sdy." in serialized and not self._exact,
+            flags=dict(self._settings.xla_flags),
+        )
+        weakref.finalize(self, worker.unused.append, self._key)
+
+    @property
+    def device(self) -> str:
+        return str(self._about.wait()["device"])
+
+    @property
+    def version(self) -> str:
+        return str(self._about.wait()["jaxlib"])
+
+    @property
+    def dot_operand_eps(self) -> float:  # type: ignore[override]
+        return _DOT_OPERAND_EPS.get(self.device.partition(":")[0], 0.0)
+
+    def wait_until_compiled(self) -> None:
+        self._about.wait()
+        self._compiled.wait()
+
+    def close(self) -> None:
+        if not self._latest.done:
+            self._worker.stop()
+
+    def _request(self, request: str, activity: str, **arguments: Any) -> client.Reply:
+        if self._compiled.done:
+            self.wait_until_compiled()
+            if self._worker.exited:
+                self._compile()
+        self._latest = self._worker.submit(request, activity, self._settings.timeout, key=self._key, **arguments)
+        return self._latest
+
+    def inspect(self) -> dict[str, Any]:
+        """The optimised module, serialised, and XLA's memory statistics."""
+        self.wait_until_compiled()
+        answer: dict[str, Any] = self._request("inspect", "describing the executable").wait()
+        return answer
+
+    def start(self, arguments: Arguments) -> Pending:
+        flat = [flattening.flat_arguments(tuple(each), self._parameters, self._exact) for each in arguments]
+        if self._module.is_sharded:
+            partitions = self._module.partitions
+            flat = [
+                [tiling.shard(array, device % partitions) for tiling, array in zip(self._tilings[0], each, strict=True)]
+                for device, each in enumerate(flat)
+            ]
+        reply = self._request("run", "running the module", arguments=list(zip(*flat, strict=True)), fetch=self._fetched)
+
+        def wait() -> list[Value]:
+            self.wait_until_compiled()
+            try:
+                outputs = reply.wait()
+            except TimeLimitError as error:
+                loops = [loop.name for loop in self._module.find("while")]
+                raise TimeLimitError(f"{error}; its loops are {', '.join(loops[:10])}" if loops else error) from None
+            return [self._result(outputs, device) for device in range(len(arguments))]
+
+        return wait
+
+    @cached_property
+    def _tilings(self) -> list[list[sharding.Tiling]]:
+        """How XLA chose to spread each parameter, and each output, over the partitions."""
+        self.wait_until_compiled()
+        return [
+            [
+                sharding.from_gspmd(OpSharding.FromString(serialized), len(leaf.dims))
+                for leaf, serialized in zip(leaves, self._compiled.value[side] or [b""] * len(leaves), strict=True)
+            ]
+            for side, leaves in (("parameters", self._parameters), ("outputs", self._outputs))
+        ]
+
+    def _result(self, outputs: Sequence[Sequence[Array]], device: int) -> Value:
+        leaves: list[Value] = [None] * len(self._outputs)
+        partition = device % self._module.partitions
+        for position, shards in zip(self._fetched, outputs, strict=True):
+            leaves[position] = shards[device]
+            if self._module.is_sharded:
+                peers = shards[device - partition :][: self._module.partitions]
+                leaves[position] = self._tilings[1][position].assemble(peers, self._outputs[position].dims, partition)
+        result: Value = shapes.unflatten(self._module.result_shape, leaves)
+        return result
+
+
+def _lost_in_round_trip(module: Module) -> list[str]:
+    """jaxlib compiles only StableHLO, and the conversion to that leaves some things behind."""
+    declared = module.proto.host_program_shape
+    signature = shapes.leaves(tuple(map(shapes.from_proto, (*declared.parameters, declared.result))))
+    lost = ["the entry's layouts"] * any(leaf.order for leaf in signature)
+    instructions = list(module.instructions())
+    if any(each.backend_config and each.opcode != "custom-call" for each in instructions):
+        lost.append("backend configs")
+    if any(each.control_predecessor_ids for each in instructions):
+        lost.append("control dependencies")
+    return [f"XLA was given this module as StableHLO, without {' or '.join(lost)}"] if lost else []

@@ -1,0 +1,1 @@
+"""Message classes that `make proto` generates from the schemas in proto/."""

@@ -1,0 +1,1 @@
+"""Rendering of reports. Nothing here decides a verdict."""

@@ -1,0 +1,107 @@
+"""A Report for people to read."""
+
+from xla_runner.proto.report_pb2 import Number, Output, Report
+from xla_runner.reports.terminal import Terminal
+
+STYLES = {
+    "match": "bold green",
+    "rounding": "bold green",
+    "ran": "bold cyan",
+    "inconclusive": "bold yellow",
+    "mismatch": "bold red",
+    "error": "bold red",
+}
+_MOST_OUTPUTS = 10
+WORST_HEADER = ("index", "actual", "expected", "abs error", "rel error")
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def number_text(number: Number) -> str:
+    real = getattr(number, number.WhichOneof("value") or "real")
+    return f"({real}, {number.imaginary})" if number.HasField("imaginary") else str(real)
+
+
+def output_name(output: Output) -> str:
+    index = f" {{{','.join(map(str, output.index))}}}" if output.index else ""
+    device = f" on device {output.device}" if output.HasField("device") else ""
+    return f"output{index} {output.shape}{device}"
+
+
+def worst_rows(output: Output) -> list[list[str]]:
+    return [
+        [
+            str(list(each.index)),
+            number_text(each.actual),
+            number_text(each.expected),
+            f"{each.abs_error:.3g}",
+            f"{each.rel_error:.3g}",
+        ]
+        for each in output.worst
+    ]
+
+
+def finding(output: Output) -> str:
+    """One sentence on an output."""
+    if output.mismatches:
+        percent = 100 * output.mismatches / output.elements
+        share = f"{output.mismatches:,} of {count(output.elements, 'element')} ({percent:.3g}%) mismatch"
+        return f"{share}; {output.reason}" if output.reason else share
+    unchecked = f"; {output.unchecked:,} of {output.elements:,} could not be checked" if output.unchecked else ""
+    return (output.reason or f"largest error {output.max_abs_error:.3g}") + unchecked
+
+
+def passing_bounds(output: Output) -> str:
+    return " or ".join(f"abs {each.abs:g} with rel {each.rel:g}" for each in output.passing_bounds)
+
+
+def headline(report: Report) -> str:
+    sides = report.platform if report.reference == "none" else f"{report.platform} against {report.reference}"
+    iterations = count(report.iterations, "iteration")
+    if report.failed_iterations and report.iterations > 1:
+        iterations = f"{report.failed_iterations:,} of {iterations} failed"
+    return f"{sides}, {iterations}, {report.seconds:.2f} s"
+
+
+def show(terminal: Terminal, report: Report, detailed: bool = False) -> None:
+    """With `detailed`, passing outputs are listed too, and each has its histogram."""
+    terminal.line((report.verdict, STYLES[report.verdict]), f"  {report.module}  ", (f"({headline(report)})", "dim"))
+    if report.reason:
+        terminal.line(f"  {report.reason}")
+    shown = [each for each in report.outputs if detailed or each.verdict == report.verdict != "match" or each.unchecked]
+    most = len(shown) if detailed else _MOST_OUTPUTS if report.verdict == "mismatch" else 3
+    for output in shown[:most]:
+        _show_output(terminal, report, output, detailed)
+    if len(shown) > most:
+        terminal.line(f"  and {count(len(shown) - most, 'more output')}; --json lists them all")
+    empty = [output_name(each) for each in report.outputs if each.nonfinite == each.elements > 0]
+    if empty and report.verdict != "inconclusive":
+        terminal.line(
+            ("  note: ", "yellow"),
+            f"only NaN or infinity in {', '.join(empty[:3])}" + ", ..." * (len(empty) > 3),
+        )
+    for note in report.notes:
+        terminal.line(("  note: ", "yellow"), note)
+    if report.reproduce:
+        terminal.line(("  reproduce: ", "dim"), report.reproduce)
+
+
+def _show_output(terminal: Terminal, report: Report, output: Output, detailed: bool) -> None:
+    iteration = f", iteration {output.iteration}" if report.iterations > 1 else ""
+    terminal.line((f"  {output_name(output)}{iteration}: ", "bold"), finding(output))
+    if output.worst:
+        terminal.table(WORST_HEADER, worst_rows(output), indent=4)
+    if output.HasField("actual_f64_error") and (output.actual_f64_error or output.expected_f64_error):
+        sides = f"{report.platform} {output.actual_f64_error:.3g}, {report.reference} {output.expected_f64_error:.3g}"
+        terminal.line(f"    furthest from the f64 answer: {sides}")
+    if detailed and output.max_abs_error and output.histogram:
+        largest = max(each.count for each in output.histogram)
+        rows = [
+            [f"{each.rel_error:g}", f"{each.count:,}", "#" * -(-30 * each.count // largest)]
+            for each in output.histogram
+        ]
+        terminal.table(("rel error up to", "elements", ""), rows, indent=4)
+    if output.passing_bounds and output.max_abs_error:
+        terminal.line(f"    bounds that would pass: {passing_bounds(output)}")

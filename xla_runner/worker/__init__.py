@@ -1,0 +1,1 @@
+"""The process that holds jaxlib, and its client."""

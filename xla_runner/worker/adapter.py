@@ -1,0 +1,185 @@
+"""Every use of jaxlib's private API. Each public method of Adapter is one request."""
+
+import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from importlib import import_module
+from importlib.util import find_spec
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+from jaxlib import _jax as runtime
+from jaxlib import version
+
+from xla_runner.worker import clients
+
+# The parser moved out of the runtime module in 0.10.
+hlo: Any = import_module("jaxlib._hlo") if find_spec("jaxlib._hlo") else runtime
+
+_BEFORE_SCHEDULING, _AFTER_SCHEDULING = 0, 1
+_TRIVIAL_PROGRAM = """func.func @main() -> tensor<f32> {
+  %0 = stablehlo.constant dense<0.0> : tensor<f32>
+  return %0 : tensor<f32>
+}"""
+
+
+class Adapter:
+    def __init__(self, backend: str, devices: int) -> None:
+        self._backend = backend
+        self._device_count = devices
+        self._executables: dict[int, Any] = {}
+
+    def answer(self, request: str, arguments: dict[str, Any]) -> dict[str, Any]:
+        try:
+            return {"value": getattr(self, request)(**arguments)}
+        except (AttributeError, ImportError, TypeError) as error:
+            cause = str(error).partition("\n")[0]
+            return {
+                "error": f"jaxlib {version.__version__} is not supported: its private API has moved "
+                f"({cause}). Upgrade xla-runner, or install a jaxlib that its README lists"
+            }
+        except Exception as error:
+            return {"error": str(error) or type(error).__name__}
+
+    @cached_property
+    def _client(self) -> Any:
+        return clients.create(self._backend, self._device_count)
+
+    @cached_property
+    def _devices(self) -> list[Any]:
+        devices: list[Any] = self._client.local_devices()
+        if len(devices) < self._device_count:
+            raise RuntimeError(f"the module needs {self._device_count} devices; there are {len(devices)}")
+        return devices[: self._device_count]
+
+    @cached_property
+    def _placements(self) -> list[Any]:
+        """A sharding for each single device, and last one for all of them."""
+        groups = [*([device] for device in self._devices), self._devices]
+        return [runtime.GSPMDSharding(group, hlo.HloSharding.replicate()) for group in groups]
+
+    @cached_property
+    def _lapack(self) -> Any:
+        lapack = import_module("jaxlib.cpu._lapack")
+        for name, target in lapack.registrations().items():
+            runtime.register_custom_call_target(name, target, "cpu", api_version=int(name.endswith("_ffi")))
+        return lapack
+
+    def about(self) -> dict[str, str]:
+        return {"jaxlib": version.__version__, "device": f"{self._client.platform}:{self._devices[0].id}"}
+
+    def parse(self, text: bytes) -> Any:
+        return hlo.hlo_module_from_text(text.decode()).as_serialized_hlo_module_proto()
+
+    def to_text(self, module: bytes) -> Any:
+        options = hlo.HloPrintOptions()
+        options.print_large_constants = True
+        options.print_operand_shape = False
+        return hlo.HloModule.from_serialized_hlo_module_proto(module).to_string(options).encode()
+
+    def to_mlir(self, module: bytes) -> Any:
+        return runtime.mlir.xla_computation_to_mlir_module(hlo.XlaComputation(module)).encode()
+
+    def from_mlir(self, source: bytes, function: str | None) -> dict[str, Any]:
+        bytecode, counts = import_module("xla_runner.worker.mlir").select_entry(source, function)
+        computation = runtime.mlir.mlir_module_to_xla_computation(bytecode, False, False)
+        return {"module": computation.as_serialized_hlo_module_proto(), **counts}
+
+    def verify(self, module: bytes, replicas: int, partitions: int) -> None:
+        """Have XLA's verifier see `module`, whose entry must match the trivial program's."""
+        passed = []
+
+        def stop(_: bytes) -> bytes:
+            passed.append(True)
+            raise InterruptedError
+
+        options = self._options(replicas, partitions, partitions > 1, False, {"xla_dump_to": ""})
+        with _hook(_BEFORE_SCHEDULING, lambda _: module), _hook(_AFTER_SCHEDULING, stop):
+            try:
+                self._client.compile_and_load(_TRIVIAL_PROGRAM, self._devices, options)
+            except RuntimeError:
+                if not passed:
+                    raise
+
+    def compile(self, key: int, module: bytes, exact: bytes | None, **settings: Any) -> dict[str, Any]:
+        """Compile `module`. With `exact`, that replaces it after the passes have run."""
+        if b"lapack_" in (exact or module) and hasattr(self._lapack, "initialize"):
+            self._lapack.initialize()
+        arguments = runtime.mlir.hlo_to_stablehlo(module), self._devices, self._options(**settings)
+        if exact is None:
+            executable = self._client.compile_and_load(*arguments)
+        else:
+            with _hook(_BEFORE_SCHEDULING, lambda _: exact):
+                executable = self._client.compile_and_load(*arguments)
+        self._executables[key] = executable
+        if settings["partitions"] == 1:
+            return {}
+        return {
+            "parameters": [each.SerializeToString() for each in executable.get_parameter_shardings() or []],
+            "outputs": [each.SerializeToString() for each in executable.get_output_shardings() or []],
+        }
+
+    def run(self, key: int, arguments: list[list[Any]], fetch: list[int]) -> list[list[Any]]:
+        """Arguments and results hold one array for each device."""
+        results = self._executables[key].execute_sharded([self._put(shards) for shards in arguments])
+        outputs = results.disassemble_into_single_device_arrays()
+        return [
+            [shard._single_device_array_to_np_array_did_copy()[0] for shard in outputs[position]] for position in fetch
+        ]
+
+    def inspect(self, key: int) -> dict[str, Any]:
+        """The optimised module and XLA's memory statistics."""
+        executable = self._executables[key]
+        memory = executable.get_compiled_memory_stats()
+        return {
+            "module": executable.hlo_modules()[0].as_serialized_hlo_module_proto(),
+            "argument_bytes": memory.argument_size_in_bytes,
+            "output_bytes": memory.output_size_in_bytes,
+            "temporary_bytes": memory.temp_size_in_bytes,
+            "peak_bytes": memory.peak_memory_in_bytes,
+        }
+
+    def release(self, keys: list[int]) -> None:
+        for key in keys:
+            self._executables.pop(key, None)
+
+    def _options(self, replicas: int, partitions: int, spmd: bool, shardy: bool, flags: dict[str, Any]) -> Any:
+        options = runtime.CompileOptions()
+        options.num_replicas, options.num_partitions = replicas, partitions
+        ids = np.array([device.id for device in self._devices])
+        options.device_assignment = runtime.DeviceAssignment.create(ids.reshape(replicas, partitions))
+        options.executable_build_options.use_spmd_partitioning = spmd
+        options.executable_build_options.use_shardy_partitioner = shardy
+        options.env_option_overrides = [(name, _typed(value)) for name, value in flags.items()]
+        return options
+
+    def _put(self, shards: list[Any]) -> Any:
+        aval = SimpleNamespace(shape=shards[0].shape, dtype=shards[0].dtype, weak_type=False)
+        # One call for all devices would send the first shard to each of them.
+        placed = [
+            runtime.batched_device_put(aval, placement, [shard], [device], enable_x64=True)
+            for shard, device, placement in zip(shards, self._devices, self._placements, strict=False)
+        ]
+        if len(placed) == 1:
+            return placed[0]
+        return runtime.ArrayImpl(aval, self._placements[-1], placed, committed=True, _skip_checks=True)
+
+
+def _typed(value: str) -> Any:
+    if value.lower() in ("true", "false"):
+        return value.lower() == "true"
+    return int(value) if re.fullmatch(r"-?\d+", value) else value
+
+
+@contextmanager
+def _hook(stage: int, transform: Callable[[bytes], bytes]) -> Iterator[None]:
+    if not find_spec("jaxlib._xla"):
+        raise RuntimeError(f"jaxlib {version.__version__} cannot run an optimised module as it is")
+    hooks = import_module("jaxlib._xla")
+    hooks.register_xla_transform("xla-runner", stage, transform)
+    try:
+        yield
+    finally:
+        hooks.clear_xla_transform("xla-runner", stage)

@@ -1,0 +1,63 @@
+"""Starting worker processes. This imports little, so a command can call it before loading numpy."""
+
+import os
+import socket
+import subprocess
+import sys
+from typing import NamedTuple
+
+from xla_runner.errors import RunnerError
+
+# Makes this package importable, without the rest of our environment, under any Python.
+_BOOTSTRAP = """
+import sys, types
+package = sys.modules["xla_runner"] = types.ModuleType("xla_runner")
+package.__path__ = [sys.argv[1]]
+from xla_runner.worker.server import serve
+serve(int(sys.argv[2]), sys.argv[3], int(sys.argv[4]))
+"""
+
+
+class WorkerKind(NamedTuple):
+    python: str = sys.executable
+    # cpu, gpu, tpu or pjrt:PATH.
+    backend: str = "cpu"
+    devices: int = 1
+
+
+class Process(NamedTuple):
+    child: "subprocess.Popen[bytes]"
+    connection: socket.socket
+
+
+DEFAULT = WorkerKind()
+_started_early: dict[WorkerKind, Process] = {}
+
+
+def start_early(kind: WorkerKind = DEFAULT) -> None:
+    if kind not in _started_early:
+        _started_early[kind] = start(kind)
+
+
+def start(kind: WorkerKind) -> Process:
+    if kind in _started_early:
+        return _started_early.pop(kind)
+    ours, theirs = socket.socketpair()
+    package = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
+    arguments = [package, str(theirs.fileno()), kind.backend, str(kind.devices)]
+    try:
+        with theirs:
+            child = subprocess.Popen(
+                [kind.python, "-P", "-c", _BOOTSTRAP, *arguments],
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.STDOUT,
+                pass_fds=[theirs.fileno()],
+                env={"TF_CPP_MIN_LOG_LEVEL": "1", "OPENBLAS_NUM_THREADS": "1", **os.environ},
+                # Ctrl-C is ours to handle. The worker exits when its connection closes.
+                start_new_session=True,
+            )
+    except OSError as error:
+        ours.close()
+        raise RunnerError(f"cannot start {kind.python}: {error.strerror}") from None
+    return Process(child, ours)
