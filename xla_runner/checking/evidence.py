@@ -65,6 +65,9 @@ class Dispute:
             self.f64_errors = _largest_distance(self.actual, output), _largest_distance(self.expected, output)
         values = parts(output)[self.positions].astype(self._claims.dtype)
         gap = np.stack([distance(claim, values) for claim in self._claims])
+        if self.expected.dtype.kind == "c":
+            # Which part of an overflowed complex number is NaN and which infinite depends on the formula.
+            gap[~np.isfinite(self._claims).all(axis=2) & ~np.isfinite(values).all(axis=1)] = 0
         if kind == "base":
             self._base = values
         elif kind in ("f64", "noise"):

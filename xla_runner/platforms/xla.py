@@ -10,7 +10,7 @@ from functools import cached_property
 from typing import Any
 
 from xla_runner.errors import InputError, RunnerError, TimeLimitError
-from xla_runner.hlo import flattening, sharding
+from xla_runner.hlo import flattening, round_trip, sharding
 from xla_runner.hlo.module import Module
 from xla_runner.limits import DEFAULT_TIMEOUT
 from xla_runner.literals import shapes
@@ -63,14 +63,19 @@ class XlaExecutable(Executable):
         self._outputs: list[ArrayShape] = shapes.leaves(module.result_shape)
         self._fetched = [position for position, leaf in enumerate(self._outputs) if leaf.type is not TOKEN]
         self._key = next(_keys)
-        self.notes = [] if self._exact else _lost_in_round_trip(module)
+        self.notes = [] if self._exact else round_trip.losses(module)
         self._compile()
 
     def _compile(self) -> None:
-        module = self._module
+        module = self._module if self._exact else round_trip.prepared(self._module)
         if self._exact or flattening.has_dynamic_parameters(module):
             module = flattening.flattened(module)
         serialized = module.proto.SerializeToString()
+        flags = dict(self._settings.xla_flags)
+        if module.partitions > 1 and not module.is_sharded:
+            # XLA insists on its partitioner, which must leave alone a program that is already per device.
+            disabled = [flags.get("xla_disable_hlo_passes"), "sharding-propagation", "spmd-partitioning"]
+            flags["xla_disable_hlo_passes"] = ",".join(filter(None, disabled))
         self._worker = worker = client.worker(self._kind)
         released, worker.unused[:] = worker.unused[:], []
         worker.submit("release", "freeing memory", keys=released)
@@ -84,9 +89,8 @@ class XlaExecutable(Executable):
             exact=serialized if self._exact else None,
             replicas=module.replicas,
             partitions=module.partitions,
-            spmd=module.is_sharded,
-            shardy=b"xla.sdy." in serialized and not self._exact,
-            flags=dict(self._settings.xla_flags),
+            shardy=round_trip.uses_shardy(module) and not self._exact,
+            flags=flags,
         )
         weakref.finalize(self, worker.unused.append, self._key)
 
@@ -167,16 +171,3 @@ class XlaExecutable(Executable):
                 leaves[position] = self._tilings[1][position].assemble(peers, self._outputs[position].dims, partition)
         result: Value = shapes.unflatten(self._module.result_shape, leaves)
         return result
-
-
-def _lost_in_round_trip(module: Module) -> list[str]:
-    """jaxlib compiles only StableHLO, and the conversion to that leaves some things behind."""
-    declared = module.proto.host_program_shape
-    signature = shapes.leaves(tuple(map(shapes.from_proto, (*declared.parameters, declared.result))))
-    lost = ["the entry's layouts"] * any(leaf.order for leaf in signature)
-    instructions = list(module.instructions())
-    if any(each.backend_config and each.opcode != "custom-call" for each in instructions):
-        lost.append("backend configs")
-    if any(each.control_predecessor_ids for each in instructions):
-        lost.append("control dependencies")
-    return [f"XLA was given this module as StableHLO, without {' or '.join(lost)}"] if lost else []

@@ -95,7 +95,7 @@ class Adapter:
             passed.append(True)
             raise InterruptedError
 
-        options = self._options(replicas, partitions, partitions > 1, False, {"xla_dump_to": ""})
+        options = self._options(replicas, partitions, False, {"xla_dump_to": ""})
         with _hook(_BEFORE_SCHEDULING, lambda _: module), _hook(_AFTER_SCHEDULING, stop):
             try:
                 self._client.compile_and_load(_TRIVIAL_PROGRAM, self._devices, options)
@@ -145,12 +145,12 @@ class Adapter:
         for key in keys:
             self._executables.pop(key, None)
 
-    def _options(self, replicas: int, partitions: int, spmd: bool, shardy: bool, flags: dict[str, Any]) -> Any:
+    def _options(self, replicas: int, partitions: int, shardy: bool, flags: dict[str, Any]) -> Any:
         options = runtime.CompileOptions()
         options.num_replicas, options.num_partitions = replicas, partitions
         ids = np.array([device.id for device in self._devices])
         options.device_assignment = runtime.DeviceAssignment.create(ids.reshape(replicas, partitions))
-        options.executable_build_options.use_spmd_partitioning = spmd
+        options.executable_build_options.use_spmd_partitioning = partitions > 1
         options.executable_build_options.use_shardy_partitioner = shardy
         options.env_option_overrides = [(name, _typed(value)) for name, value in flags.items()]
         return options

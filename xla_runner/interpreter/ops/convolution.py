@@ -97,6 +97,24 @@ def _convolver(axes: Sequence[Slide]) -> Kernel:
     return convolve
 
 
+def _skipping_padding(convolve: Kernel, axes: Sequence[Slide]) -> Kernel:
+    """Padding adds no term, where multiplying its zeros by an infinite weight would add NaN."""
+
+    def convolve_inside(lhs: Any, kernel: Any) -> Any:
+        result = convolve(lhs, kernel)
+        if not np.isnan(result.max()) or np.isfinite(kernel).all():
+            return result
+        result[...] = 0
+        for position in np.ndindex(kernel.shape[: len(axes)]):
+            taps = [slide.tap(at) for slide, at in zip(axes, position, strict=True)]
+            if all(taps):
+                windows, elements = zip((slice(None),) * 2, *filter(None, taps), strict=True)
+                result[windows] += np.einsum("...gi,gio->...go", lhs[elements], kernel[position])
+        return result
+
+    return convolve_inside
+
+
 @rule("convolution")
 def _convolution(b: Lowering, op: Op, lhs: Val, rhs: Val) -> Val:
     numbers = op.proto.convolution_dimension_numbers
@@ -147,6 +165,10 @@ def _convolution(b: Lowering, op: Op, lhs: Val, rhs: Val) -> Val:
     right = b.transpose(
         b.reshape(right, (*taps, inputs, groups, outputs // groups)), [*range(rank), rank + 1, rank, rank + 2]
     )
-    kernel = sums.product_kernel(b, op, operands, dtype, terms)(_convolver(axes))
+    convolve = _convolver(axes)
+    # Noisy evaluations multiply the padding, as some back ends do.
+    if dtype.kind in "fc" and any(any(slide.padding) for slide in axes) and not b.numerics.noise:
+        convolve = _skipping_padding(convolve, axes)
+    kernel = sums.product_kernel(b, op, operands, dtype, terms)(convolve)
     result = b.emit(kernel, [left, right], (*shape[:-1], groups, outputs // groups), dtype)
     return b.rounded(op.type, dims, b.transpose(b.reshape(result, shape), to_output))
