@@ -95,12 +95,64 @@ inputs = click.option(
     "--inputs", type=PATH, metavar="FILE", help="Arguments in any literal format. Default: generated."
 )
 repeat = click.option("--repeat", type=COUNT, metavar="N", help="Run each iteration N times, to catch races.")
+
+
+def _shard(_: click.Context, __: click.Parameter, text: str | None) -> tuple[int, int] | None:
+    if text is None:
+        return None
+    index, _slash, count = text.partition("/")
+    if not (index.isdecimal() and count.isdecimal() and 1 <= int(index) <= int(count)):
+        raise click.BadParameter(f"{text!r} is not I/N with I from 1 to N")
+    return int(index), int(count)
+
+
+selection = combined(
+    click.option(
+        "-k",
+        "--filter",
+        "patterns",
+        multiple=True,
+        metavar="PATTERN",
+        help="Only modules whose path holds this text or fits this glob.",
+    ),
+    click.option("--shard", metavar="I/N", callback=_shard, help="Only every Nth module, from the Ith on."),
+    click.option("-j", "--jobs", type=COUNT, metavar="N", help="Check N modules at a time. Default: 1."),
+    click.option(
+        "--case-timeout",
+        type=click.FloatRange(0, 1e6, min_open=True),
+        metavar="SECONDS",
+        help="The limit for all of one module's work.",
+    ),
+)
+suite = combined(
+    selection,
+    click.option("--scheduler", metavar="ADDRESS", help="Check the modules on this Dask cluster."),
+    click.option("--junit", type=PATH, metavar="FILE", help="Also write JUnit XML."),
+    click.option("--markdown", type=PATH, metavar="FILE", help="Also write a Markdown summary."),
+    click.option(
+        "--failures", type=PATH, metavar="DIR", help="Keep each mismatching module's first failing iteration here."
+    ),
+    html,
+    as_json,
+)
 checking = combined(target, reference, inputs, generation, repeat, bounds, reading)
 
 
 def given(flags: dict[str, Any]) -> dict[str, Any]:
     """The flags that were used, so that the library's defaults apply to the rest."""
-    return {name: value for name, value in flags.items() if value is not None}
+    return {
+        name: value
+        for name, value in flags.items()
+        if value is not None and value is not False and value not in ((), {})
+    }
+
+
+def with_plugins_loaded(flags: dict[str, Any]) -> dict[str, Any]:
+    """`given`, for library calls that take no plugins."""
+    from xla_runner.checking import plugins
+
+    plugins.load_all(flags["plugins"])
+    return given({**flags, "plugins": None})
 
 
 def start_worker() -> None:

@@ -9,7 +9,7 @@ import click
 
 from xla_runner.errors import RunnerError
 
-from . import run
+from . import diagnose, files, golden, models, run
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
@@ -26,7 +26,10 @@ def command() -> None:
     """
 
 
-for subcommand in (run.run, run.replay):
+for subcommand in (
+    *(run.run, run.replay, run.execute, run.platforms, files.compare, files.show, files.convert),
+    *(diagnose.blame, diagnose.reduce, golden.golden, models.plan, models.mock, models.advise),
+):
     command.add_command(subcommand)
 
 

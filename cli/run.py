@@ -1,15 +1,12 @@
 """`xla-runner run` and `xla-runner replay`."""
 
-import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 from . import flags
-
-if TYPE_CHECKING:
-    from xla_runner.checking.options import Options
+from .session import Session
 
 _print = click.option("--print", "print_values", is_flag=True, help="Print the arguments and both results.")
 
@@ -19,8 +16,8 @@ _print = click.option("--print", "print_values", is_flag=True, help="Print the a
 @flags.checking
 @click.option("--record", type=flags.PATH, metavar="FILE", help="Write each iteration's arguments and results.")
 @_print
-@flags.as_json
-def run(modules: tuple[Path, ...], print_values: bool, as_json: bool, **options: Any) -> int:
+@flags.suite
+def run(modules: tuple[Path, ...], **options: Any) -> int:
     """Run modules on a platform and on a reference, and compare.
 
     MODULE is a file in any module format, a folder of them such as an XLA dump, or - for standard input.
@@ -30,13 +27,9 @@ def run(modules: tuple[Path, ...], print_values: bool, as_json: bool, **options:
       xla-runner run model.hlo --iterations 10 --record model.pb
     """
     flags.start_worker()
-    from xla_runner.checking.options import Options
     from xla_runner.hlo import loading
 
-    paths = loading.expand(modules)
-    if options["record"] and len(paths) > 1:
-        raise click.UsageError(f"--record holds one module's iterations, but there are {len(paths)} modules")
-    return _check(paths, Options(**flags.given(options)), False, print_values, as_json)
+    return Session.taking(options).run("run", loading.expand(modules), flags.given(options))
 
 
 @click.command()
@@ -44,8 +37,9 @@ def run(modules: tuple[Path, ...], print_values: bool, as_json: bool, **options:
 @click.argument("inputs", type=flags.PATH, required=False, metavar="[RECORD]")
 @flags.combined(flags.target, flags.repeat, flags.bounds, flags.reading)
 @_print
+@flags.html
 @flags.as_json
-def replay(module: Path, print_values: bool, as_json: bool, **options: Any) -> int:
+def replay(module: Path, **options: Any) -> int:
     """Run recorded arguments, and compare with the recorded answer.
 
     The answer is the record's reference_result, or else its result. A snapshot needs no RECORD.
@@ -55,27 +49,49 @@ def replay(module: Path, print_values: bool, as_json: bool, **options: Any) -> i
       xla-runner replay model.hlo model.pb
     """
     flags.start_worker()
-    from xla_runner.checking.options import Options
-
-    return _check([module], Options(**flags.given(options)), True, print_values, as_json)
+    return Session.taking(options).run("replay", [module], flags.given(options))
 
 
-def _check(paths: list[Path], options: "Options", replaying: bool, print_values: bool, as_json: bool) -> int:
-    from xla_runner.checking import judging
-    from xla_runner.checking.check import run_check
-    from xla_runner.reports import summary
+@click.command("exec")
+@click.option("--module", type=flags.PATH, required=True, metavar="FILE", help="The module, in any format.")
+@click.option("--arguments", type=flags.PATH, required=True, metavar="FILE", help="An ArgumentsProto.")
+@click.option("--results", type=flags.PATH, required=True, metavar="FILE", help="Where to write the ResultsProto.")
+@flags.combined(flags.target, flags.reading)
+def execute(module: Path, arguments: Path, results: Path, **options: Any) -> None:
+    """Run one call of the runner protocol.
+
+    The files are binary, unless their names end in .pbtxt. The function `main` is always the entry.
+
+    \b
+    Example:
+      xla-runner exec --module=model.mlir --function=main --arguments=in.pb --results=out.pb
+    """
+    flags.start_worker()
+    from xla_runner.platforms import protocol
+    from xla_runner.platforms.compiled import compile
+
+    protocol.execute(compile(module, **flags.with_plugins_loaded(options)), arguments, results)
+
+
+@click.command()
+@flags.as_json
+def platforms(as_json: bool) -> None:
+    """List the platforms that work here, and how to get the rest.
+
+    \b
+    Example:
+      xla-runner platforms
+    """
+    flags.start_worker()
+    from xla_runner.platforms.survey import survey
     from xla_runner.reports.as_json import to_json
     from xla_runner.reports.terminal import Terminal
 
-    out, err = Terminal(), Terminal(sys.stderr)
-    verdicts = []
-    for path in paths:
-        report = run_check(path, options, replaying)
-        verdicts.append(report.verdict)
-        if report.verdict == "error":
-            err.line(("error: ", "bold red"), report.reason)
-        if as_json:
-            print(to_json(report), flush=True)
-        elif report.verdict != "error":
-            summary.show(out, report)
-    return judging.EXIT_CODES[judging.gravest(verdicts)]
+    found = survey()
+    if as_json:
+        print("\n".join(map(to_json, found)))
+        return
+    states = {True: "works", False: "missing", None: ""}
+    Terminal().table(
+        ("platform", "state", ""), [[each["platform"], states[each["available"]], each["detail"]] for each in found]
+    )

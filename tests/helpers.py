@@ -56,7 +56,9 @@ def assert_same(actual, expected):
 
 def assert_passes(module, **options):
     report = xla_runner.check(module, **options)
-    assert report.verdict in ("match", "rounding"), f"{report.reason} {[to_json(each) for each in report.outputs if each.verdict == report.verdict]}"
+    assert report.verdict in ("match", "rounding"), (
+        f"{report.reason} {[to_json(each) for each in report.outputs if each.verdict == report.verdict]}"
+    )
     return report
 
 

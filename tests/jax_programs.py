@@ -207,7 +207,9 @@ def adaptive_ode(dtype):
     from jax.experimental.ode import odeint
 
     def pendulum(start):
-        return odeint(lambda y, _: jnp.stack([y[1], -jnp.sin(y[0])]), start, jnp.linspace(0, 2, 5), rtol=1e-4, atol=1e-4)
+        return odeint(
+            lambda y, _: jnp.stack([y[1], -jnp.sin(y[0])]), start, jnp.linspace(0, 2, 5), rtol=1e-4, atol=1e-4
+        )
 
     return pendulum, (np.array([1.0, 0.0], dtype),)
 

@@ -6,9 +6,13 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from xla_runner.checking.check import check as check
     from xla_runner.checking.check import replay as replay
+    from xla_runner.checking.stored import compare as compare
+    from xla_runner.diagnosis.blame import blame as blame
+    from xla_runner.diagnosis.reduce import reduce as reduce
     from xla_runner.errors import RunnerError as RunnerError
     from xla_runner.interpreter.ops.custom_calls import CustomCall as CustomCall
     from xla_runner.interpreter.ops.custom_calls import register_custom_call as register_custom_call
+    from xla_runner.mocks.models import mock as mock
     from xla_runner.platforms.compiled import CompiledFunction as CompiledFunction
     from xla_runner.platforms.compiled import compile as compile
 
@@ -20,6 +24,10 @@ _HOMES = {
     "check": "checking.check",
     "compile": "platforms.compiled",
     "register_custom_call": "interpreter.ops.custom_calls",
+    "blame": "diagnosis.blame",
+    "reduce": "diagnosis.reduce",
+    "compare": "checking.stored",
+    "mock": "mocks.models",
     "replay": "checking.check",
 }
 __all__ = list(_HOMES)

@@ -7,6 +7,9 @@ from contextlib import contextmanager
 class RunnerError(Exception):
     """Anything that stops a module from being loaded, run or compared."""
 
+    # What a report calls this kind of failure.
+    status = ""
+
 
 class InputError(RunnerError, ValueError):
     """A module, a literal or an option is not valid."""
@@ -15,9 +18,13 @@ class InputError(RunnerError, ValueError):
 class CrashError(RunnerError):
     """The back end's process died."""
 
+    status = "crash"
+
 
 class TimeLimitError(RunnerError):
     """A compilation or an execution ran past its time limit."""
+
+    status = "hang"
 
 
 @contextmanager

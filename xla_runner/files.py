@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, cast
 
 from xla_runner import limits
 from xla_runner.errors import InputError, RunnerError
@@ -59,10 +59,23 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
         raise RunnerError(f"cannot write {path}: {error.strerror}") from None
 
 
+@contextmanager
+def replacing_packed(path: Path) -> Iterator[BinaryIO]:
+    """`replacing`, through gzip if the name ends in .gz."""
+    with replacing(path) as file:
+        if path.suffix != ".gz":
+            yield file
+            return
+        import gzip
+
+        with gzip.GzipFile("", "wb", 6, file, mtime=0) as packed:
+            yield cast(BinaryIO, packed)
+
+
 def read_expanded(path: Path) -> memoryview:
     """The file's bytes, unpacked if it is gzipped."""
     data = read(path)
-    if data[:2] != b"\x1f\x8b":
+    if bytes(data[:2]) != b"\x1f\x8b":
         return data
     import gzip
     import zlib
@@ -82,7 +95,7 @@ def read_expanded(path: Path) -> memoryview:
 
 def is_text(data: memoryview) -> bool:
     """Binary protobufs and archives hold control characters from their first bytes on."""
-    if data[:2] in (b"\xff\xfe", b"\xfe\xff"):
+    if bytes(data[:2]) in (b"\xff\xfe", b"\xfe\xff"):
         raise InputError("it is UTF-16 text; save the file as UTF-8")
     return not re.search(rb"[\x00-\x08\x0e-\x1a\x1c-\x1f]", data[:4096])
 

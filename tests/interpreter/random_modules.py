@@ -78,7 +78,11 @@ def movement(draw):
     for number in range(count):
         x, rank = f"v{number}", len(dims)
         axis = draw(st.integers(0, rank - 1))
-        kind = draw(st.sampled_from("transpose reverse slice pad concatenate broadcast reshape update window".split()))
+        kind = draw(
+            st.sampled_from(
+                ["transpose", "reverse", "slice", "pad", "concatenate", "broadcast", "reshape", "update", "window"]
+            )
+        )
         if kind == "transpose":
             order = draw(st.permutations(range(rank)))
             dims, text = [dims[each] for each in order], f"transpose({x}), dimensions={braces(order)}"
@@ -86,7 +90,10 @@ def movement(draw):
             text = f"reverse({x}), dimensions={braces(subset(draw, range(rank)))}"
         elif kind == "slice":
             starts = [draw(st.integers(0, size - 1)) for size in dims]
-            parts = [(a, draw(st.integers(a + 1, size)), draw(st.integers(1, 3))) for a, size in zip(starts, dims, strict=True)]
+            parts = [
+                (a, draw(st.integers(a + 1, size)), draw(st.integers(1, 3)))
+                for a, size in zip(starts, dims, strict=True)
+            ]
             dims = [len(range(*part)) for part in parts]
             text = f"slice({x}), slice={braces(f'[{a}:{b}:{c}]' for a, b, c in parts)}"
         elif kind == "pad":
@@ -99,7 +106,10 @@ def movement(draw):
             dims = [low + high + full for low, high, _, full in padding]
             text = f"pad({x}, fill), padding={'x'.join('_'.join(map(str, each[:3])) for each in padding)}"
         elif kind == "concatenate":
-            dims, text = [*dims[:axis], 2 * dims[axis], *dims[axis + 1 :]], f"concatenate({x}, {x}), dimensions={{{axis}}}"
+            dims, text = (
+                [*dims[:axis], 2 * dims[axis], *dims[axis + 1 :]],
+                f"concatenate({x}, {x}), dimensions={{{axis}}}",
+            )
         elif kind == "broadcast":
             dims = [*dims[:axis], draw(st.integers(1, 3)), *dims[axis:]]
             text = f"broadcast({x}), dimensions={braces(each for each in range(rank + 1) if each != axis)}"
@@ -173,7 +183,9 @@ def window(draw, dims, *, dilates=True, crops=True, reverses=False):
         rows.append((size, stride, f"{low}_{high}", base, dilation, int(reverses and draw(st.booleans()))))
         counts.append((full + low + high - span) // stride + 1)
     names = ["size", "stride", "pad", "lhs_dilate", "rhs_dilate", "rhs_reversal"]
-    text = " ".join(f"{name}={'x'.join(map(str, column))}" for name, column in zip(names, zip(*rows, strict=True), strict=False))
+    text = " ".join(
+        f"{name}={'x'.join(map(str, column))}" for name, column in zip(names, zip(*rows, strict=True), strict=False)
+    )
     return f"window={{{text}}}", [row[0] for row in rows], counts
 
 
@@ -253,7 +265,9 @@ def indexing(draw):
     indexed = draw(st.permutations(subset(draw, others) or others[:1]))
     dropped = subset(draw, others)
     sizes = [1 if axis in dropped + batching else draw(st.integers(1, size)) for axis, size in enumerate(dims)]
-    slots = draw(st.permutations([*((axis, dims[axis]) for axis in batching), *((None, size) for size in draw(extents(0, 2)))]))
+    slots = draw(
+        st.permutations([*((axis, dims[axis]) for axis in batching), *((None, size) for size in draw(extents(0, 2)))])
+    )
     batch = [size for _, size in slots]
     vector = draw(st.integers(0, len(batch)))
     implicit = len(indexed) == 1 and vector == len(batch) and draw(st.booleans())
@@ -300,7 +314,11 @@ def sort(draw):
     axis = draw(st.integers(0, len(dims) - 1))
     keys = draw(st.lists(st.sampled_from(["s8", "u8", "pred", "f32", "bf16", "f64", "s64"]), min_size=1, max_size=3))
     elements = [*keys, "s32"]
-    lines = [f"{side}{at} = {each}[] parameter({2 * at + (side == 'b')})" for at, each in enumerate(elements) for side in "ab"]
+    lines = [
+        f"{side}{at} = {each}[] parameter({2 * at + (side == 'b')})"
+        for at, each in enumerate(elements)
+        for side in "ab"
+    ]
     for at in reversed(range(len(keys))):
         order = ", type=TOTALORDER" if keys[at] in FLOATS else ""
         operands = draw(st.sampled_from([f"a{at}, b{at}", f"b{at}, a{at}"]))

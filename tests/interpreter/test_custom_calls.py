@@ -6,7 +6,9 @@ import pytest
 import xla_runner
 from tests.helpers import array, assert_same, command, evaluate, hlo, reports
 
-SCALE = hlo('x = f32[2] parameter(0)\n y = f32[2] custom-call(x), custom_call_target="{}", backend_config={{by = 3 : i32}}')
+SCALE = hlo(
+    'x = f32[2] parameter(0)\n y = f32[2] custom-call(x), custom_call_target="{}", backend_config={{by = 3 : i32}}'
+)
 
 
 def calling(target):

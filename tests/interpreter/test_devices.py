@@ -35,7 +35,9 @@ def test_replicas_and_partitions_agree_with_xla(entry):
 
 
 def on_two(entry, *computations):
-    function = xla_runner.compile(hlo("x = s32[2] parameter(0) " + entry, *computations, header="replica_count=2"), "interpreter")
+    function = xla_runner.compile(
+        hlo("x = s32[2] parameter(0) " + entry, *computations, header="replica_count=2"), "interpreter"
+    )
     return [each.tolist() for each in function.run_on_devices([[array([1, 2], "s32")], [array([30, 40], "s32")]])]
 
 
@@ -43,7 +45,10 @@ def on_two(entry, *computations):
     ("entry", "expected"),
     [
         ("s = s32[2] all-reduce-start(x), to_apply=add y = s32[2] all-reduce-done(s)", [[31, 42]] * 2),
-        ("s = (s32[2], s32[4]) all-gather-start(x), dimensions={0} y = s32[4] all-gather-done(s)", [[1, 2, 30, 40]] * 2),
+        (
+            "s = (s32[2], s32[4]) all-gather-start(x), dimensions={0} y = s32[4] all-gather-done(s)",
+            [[1, 2, 30, 40]] * 2,
+        ),
         (
             "s = (s32[2], s32[2]) collective-permute-start(x), source_target_pairs={{0,1}} y = s32[2] collective-permute-done(s)",
             [[0, 0], [1, 2]],

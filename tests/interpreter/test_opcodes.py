@@ -6,24 +6,145 @@ from jaxlib import _hlo
 
 import xla_runner
 from tests.helpers import array, assert_passes, assert_same, binary, evaluate, hlo, shape
-from xla_runner.interpreter.lowering import RULES
-from xla_runner.interpreter.program import Program  # noqa: F401 (importing it registers the rules)
+from xla_runner.interpreter.ops import RULES
 from xla_runner.literals import types
 
 INF, NAN = np.inf, np.nan
-OPCODES = """abs acos acosh add add-dependency after-all all-gather all-gather-done all-gather-start all-reduce
-all-reduce-done all-reduce-start all-to-all and asin asinh async-done async-start async-update atan2 atanh
-batch-norm-grad batch-norm-inference batch-norm-training bitcast bitcast-convert broadcast call cbrt ceil cholesky
-clamp collective-broadcast collective-permute collective-permute-done collective-permute-start compare complex
-concatenate conditional constant convert convolution copy copy-done copy-start cosh cosine count-leading-zeros
-custom-call divide domain dot dynamic-reshape dynamic-slice dynamic-update-slice erf exponential
-exponential-minus-one fft floor fusion gather get-dimension-size get-tuple-element imag infeed iota is-finite log
-log-plus-one logistic map maximum minimum mulhi multiply negate not opt-barrier or outfeed pad parameter
-partition-id popcnt power ragged-all-to-all ragged-dot real recv recv-done reduce reduce-precision reduce-scatter
-reduce-window remainder replica-id reshape reverse rng rng-bit-generator rng-get-and-update-state
-round-nearest-afz round-nearest-even rsqrt scaled-dot scan scatter select select-and-scatter send send-done
-set-dimension-size shift-left shift-right-arithmetic shift-right-logical sign sine sinh slice sort sqrt
-stochastic-convert subtract tan tanh topk transpose triangular-solve tuple while xor""".split()
+OPCODES = [
+    "abs",
+    "acos",
+    "acosh",
+    "add",
+    "add-dependency",
+    "after-all",
+    "all-gather",
+    "all-gather-done",
+    "all-gather-start",
+    "all-reduce",
+    "all-reduce-done",
+    "all-reduce-start",
+    "all-to-all",
+    "and",
+    "asin",
+    "asinh",
+    "async-done",
+    "async-start",
+    "async-update",
+    "atan2",
+    "atanh",
+    "batch-norm-grad",
+    "batch-norm-inference",
+    "batch-norm-training",
+    "bitcast",
+    "bitcast-convert",
+    "broadcast",
+    "call",
+    "cbrt",
+    "ceil",
+    "cholesky",
+    "clamp",
+    "collective-broadcast",
+    "collective-permute",
+    "collective-permute-done",
+    "collective-permute-start",
+    "compare",
+    "complex",
+    "concatenate",
+    "conditional",
+    "constant",
+    "convert",
+    "convolution",
+    "copy",
+    "copy-done",
+    "copy-start",
+    "cosh",
+    "cosine",
+    "count-leading-zeros",
+    "custom-call",
+    "divide",
+    "domain",
+    "dot",
+    "dynamic-reshape",
+    "dynamic-slice",
+    "dynamic-update-slice",
+    "erf",
+    "exponential",
+    "exponential-minus-one",
+    "fft",
+    "floor",
+    "fusion",
+    "gather",
+    "get-dimension-size",
+    "get-tuple-element",
+    "imag",
+    "infeed",
+    "iota",
+    "is-finite",
+    "log",
+    "log-plus-one",
+    "logistic",
+    "map",
+    "maximum",
+    "minimum",
+    "mulhi",
+    "multiply",
+    "negate",
+    "not",
+    "opt-barrier",
+    "or",
+    "outfeed",
+    "pad",
+    "parameter",
+    "partition-id",
+    "popcnt",
+    "power",
+    "ragged-all-to-all",
+    "ragged-dot",
+    "real",
+    "recv",
+    "recv-done",
+    "reduce",
+    "reduce-precision",
+    "reduce-scatter",
+    "reduce-window",
+    "remainder",
+    "replica-id",
+    "reshape",
+    "reverse",
+    "rng",
+    "rng-bit-generator",
+    "rng-get-and-update-state",
+    "round-nearest-afz",
+    "round-nearest-even",
+    "rsqrt",
+    "scaled-dot",
+    "scan",
+    "scatter",
+    "select",
+    "select-and-scatter",
+    "send",
+    "send-done",
+    "set-dimension-size",
+    "shift-left",
+    "shift-right-arithmetic",
+    "shift-right-logical",
+    "sign",
+    "sine",
+    "sinh",
+    "slice",
+    "sort",
+    "sqrt",
+    "stochastic-convert",
+    "subtract",
+    "tan",
+    "tanh",
+    "topk",
+    "transpose",
+    "triangular-solve",
+    "tuple",
+    "while",
+    "xor",
+]
 
 
 def test_every_opcode_has_a_rule():
@@ -34,7 +155,9 @@ def test_every_opcode_has_a_rule():
 
 def one_op(opcode, result, *operands, attributes=""):
     """Run one elementwise op on (type, values) pairs."""
-    lines = [f"x{at} = {shape(element, [len(values)])} parameter({at})" for at, (element, values) in enumerate(operands)]
+    lines = [
+        f"x{at} = {shape(element, [len(values)])} parameter({at})" for at, (element, values) in enumerate(operands)
+    ]
     names = ", ".join(f"x{at}" for at in range(len(operands)))
     lines.append(f"out = {shape(result, [len(operands[0][1])])} {opcode}({names}){attributes}")
     return evaluate(hlo("\n".join(lines)), *(array(values, element) for element, values in operands))
@@ -109,20 +232,32 @@ def test_every_type_converts_to_every_other_as_array_and_scalar(source):
     targets = [each for each in types.ARRAY_TYPES if each.lowest <= one <= each.highest]
     for dims in ([], [3]):
         lines = [f"to_{each} = {shape(each, dims)} convert(x)" for each in targets]
-        lines.append(f"out = ({', '.join(shape(each, dims) for each in targets)}) tuple({', '.join(f'to_{each}' for each in targets)})")
-        results = evaluate(hlo("\n".join([f"x = {shape(source, dims)} parameter(0)", *lines])), array(np.full(dims, one), source.name))
+        lines.append(
+            f"out = ({', '.join(shape(each, dims) for each in targets)}) tuple({', '.join(f'to_{each}' for each in targets)})"
+        )
+        results = evaluate(
+            hlo("\n".join([f"x = {shape(source, dims)} parameter(0)", *lines])), array(np.full(dims, one), source.name)
+        )
         assert_same(results, tuple(array(np.full(dims, one), each.name) for each in targets))
 
 
 @pytest.mark.parametrize("element", ["f32", "bf16", "f8e5m2", "f64"])
 def test_total_order(element):
     ascending = [-NAN, -INF, -1, -0.0, 0.0, 1, INF, NAN]
-    result = one_op("compare", "pred", (element, ascending[:-1]), (element, ascending[1:]), attributes=", direction=LT, type=TOTALORDER")
+    result = one_op(
+        "compare",
+        "pred",
+        (element, ascending[:-1]),
+        (element, ascending[1:]),
+        attributes=", direction=LT, type=TOTALORDER",
+    )
     assert result.all()
 
 
 def test_stochastic_convert_rounds_up_when_the_random_bits_are_below_the_fraction():
-    result = one_op("stochastic-convert", "s8", ("f32", [1.25, 1.25, -1.25, 500, NAN]), ("u32", [2**30 - 1, 2**30, 0, 0, 0]))
+    result = one_op(
+        "stochastic-convert", "s8", ("f32", [1.25, 1.25, -1.25, 500, NAN]), ("u32", [2**30 - 1, 2**30, 0, 0, 0])
+    )
     assert_same(result, array([2, 1, -2, 127, 0], "s8"))
 
 
@@ -146,7 +281,9 @@ def test_padding_adds_no_term_to_a_convolution():
         k = f32[2,1,1] parameter(1)
         y = f32[1,2,1] convolution(x, k), window={size=2 pad=1_0}, dim_labels=b0f_0io->b0f"""
     )
-    assert_same(evaluate(module, array([[[1], [2]]], "f32"), array([[[INF]], [[3]]], "f32")), array([[[3], [INF]]], "f32"))
+    assert_same(
+        evaluate(module, array([[[1], [2]]], "f32"), array([[[INF]], [[3]]], "f32")), array([[[3], [INF]]], "f32")
+    )
 
 
 @pytest.mark.parametrize(("opcode", "zero"), [("maximum", 0.0), ("minimum", -0.0)])
@@ -179,8 +316,18 @@ def test_scaled_dot_scales_blocks():
 @pytest.mark.parametrize(
     ("rhs", "result", "attributes", "expected"),
     [
-        ("s32[2,3,1] constant({{{1},{1},{1}}, {{2},{0},{0}}})", "s32[3,1]", "rhs_contracting_dims={1}, lhs_ragged_dims={0}, rhs_group_dims={0}", [[6], [8], [0]]),
-        ("s32[3,1] constant({{1},{10},{100}})", "s32[2,3,1]", "rhs_contracting_dims={0}, lhs_ragged_dims={1}", [[[1], [4], [7]], [[20], [50], [80]]]),
+        (
+            "s32[2,3,1] constant({{{1},{1},{1}}, {{2},{0},{0}}})",
+            "s32[3,1]",
+            "rhs_contracting_dims={1}, lhs_ragged_dims={0}, rhs_group_dims={0}",
+            [[6], [8], [0]],
+        ),
+        (
+            "s32[3,1] constant({{1},{10},{100}})",
+            "s32[2,3,1]",
+            "rhs_contracting_dims={0}, lhs_ragged_dims={1}",
+            [[[1], [4], [7]], [[20], [50], [80]]],
+        ),
     ],
     ids=["rows", "contracting"],
 )
@@ -230,7 +377,9 @@ def test_the_state_of_rng_advances_within_a_run():
 
 @pytest.mark.parametrize("element", ["f32", "bf16", "s32"])
 def test_rng_draws_from_its_interval(element):
-    module = hlo(f"a = {element}[] constant(2) b = {element}[] constant(6) y = {element}[4000] rng(a, b), distribution=rng_uniform")
+    module = hlo(
+        f"a = {element}[] constant(2) b = {element}[] constant(6) y = {element}[4000] rng(a, b), distribution=rng_uniform"
+    )
     values = evaluate(module).astype(float)
     assert 2 <= values.min() < 2.1 and 4.9 < values.max() < 6
 
@@ -238,7 +387,9 @@ def test_rng_draws_from_its_interval(element):
 @pytest.mark.parametrize("data", ["u32[]", "u32[3,5]", "u32[3,4,1]", "u64[7]", "u8[2,3]", "u16[9]"])
 @pytest.mark.parametrize(("algorithm", "words"), [("three_fry", 2), ("philox", 2), ("philox", 3), ("default", 2)])
 def test_random_bits_are_xlas(algorithm, words, data):
-    module = hlo(f"s = u64[{words}] parameter(0)\n y = (u64[{words}], {data}) rng-bit-generator(s), algorithm=rng_{algorithm}")
+    module = hlo(
+        f"s = u64[{words}] parameter(0)\n y = (u64[{words}], {data}) rng-bit-generator(s), algorithm=rng_{algorithm}"
+    )
     states = [[array([12345 << 40 | 7, counter, 3][:words], "u64")] for counter in (5, 2**64 - 2)]
     assert xla_runner.check(module, inputs=states).verdict == "match"
 
@@ -251,7 +402,9 @@ larger { a = s32[] parameter(0) b = s32[] parameter(1) p = pred[] compare(a, b),
 XY = "x = f32[4,6] parameter(0) y = s32[4,6] parameter(1) low = f32[] constant(-inf) zero = s32[] constant(0)"
 FEATURES = "x = f32[3,4,5] parameter(0) scale = f32[4] parameter(1) offset = f32[4] parameter(2)"
 ON_XLA = {
-    "variadic reduce": hlo(f"{XY} r = (f32[6], s32[6]) reduce(x, y, low, zero), dimensions={{0}}, to_apply=both", VARIADIC),
+    "variadic reduce": hlo(
+        f"{XY} r = (f32[6], s32[6]) reduce(x, y, low, zero), dimensions={{0}}, to_apply=both", VARIADIC
+    ),
     "variadic reduce-window": hlo(
         f"{XY} r = (f32[3,3], s32[3,3]) reduce-window(x, y, low, zero), window={{size=2x3 stride=1x2 pad=0_0x1_0}}, to_apply=both",
         VARIADIC,
@@ -262,7 +415,9 @@ ON_XLA = {
           scatter_dims_to_operand_dims={{0}}, index_vector_dim=1, to_apply=both""",
         VARIADIC,
     ),
-    "a reducer that branches": hlo(f"{XY} r = s32[4] reduce(y, zero), dimensions={{1}}, to_apply=larger", WITH_A_BRANCH),
+    "a reducer that branches": hlo(
+        f"{XY} r = s32[4] reduce(y, zero), dimensions={{1}}, to_apply=larger", WITH_A_BRANCH
+    ),
     "map": hlo(f"{XY} r = s32[4,6] map(y, y), dimensions={{0,1}}, to_apply=multiply", binary("multiply", "s32")),
     "smallest k": hlo(f"{XY} r = (s32[4,3], s32[4,3]) topk(y), k=3, largest=false"),
     "indexed conditional": hlo(
@@ -274,7 +429,9 @@ ON_XLA = {
         f"""{FEATURES} mean = f32[4] parameter(3) variance = f32[4] parameter(4)
         r = f32[3,4,5] batch-norm-inference(x, scale, offset, mean, variance), epsilon=0.01, feature_index=1"""
     ),
-    "batch-norm-training": hlo(f"{FEATURES} r = (f32[3,4,5], f32[4], f32[4]) batch-norm-training(x, scale, offset), epsilon=0.01, feature_index=1"),
+    "batch-norm-training": hlo(
+        f"{FEATURES} r = (f32[3,4,5], f32[4], f32[4]) batch-norm-training(x, scale, offset), epsilon=0.01, feature_index=1"
+    ),
     "batch-norm-grad": hlo(
         f"""{FEATURES} variance = f32[4] parameter(3) dy = f32[3,4,5] parameter(4)
         r = (f32[3,4,5], f32[4], f32[4]) batch-norm-grad(x, scale, offset, variance, dy), epsilon=0.01, feature_index=1"""
@@ -288,11 +445,21 @@ ON_XLA = {
         """a = f32[20,20] parameter(0) b = f32[20,2] parameter(1)
         r = f32[20,2] triangular-solve(a, b), left_side=true, lower=true, unit_diagonal=true, transpose_a=NO_TRANSPOSE"""
     ),
-    "odd inverse fft": hlo("x = f32[2,3,7] parameter(0) z = c64[2,3,4] fft(x), fft_type=RFFT, fft_length={3,7} r = f32[2,3,7] fft(z), fft_type=IRFFT, fft_length={3,7}"),
-    "reduce-precision": hlo("x = f32[99] parameter(0) r = f32[99] reduce-precision(x), exponent_bits=3, mantissa_bits=2"),
-    "pred dot": hlo("a = pred[3,2] parameter(0) r = pred[3,3] dot(a, a), lhs_contracting_dims={1}, rhs_contracting_dims={1}"),
-    "empty contraction": hlo("a = f32[3,0] parameter(0) r = f32[3,3] dot(a, a), lhs_contracting_dims={1}, rhs_contracting_dims={1}"),
-    "tokens and nested tuples": hlo("t = token[] parameter(0) p = (f32[2], (s32[], pred[3])) parameter(1) r = ((f32[2], (s32[], pred[3])), token[]) tuple(p, t)"),
+    "odd inverse fft": hlo(
+        "x = f32[2,3,7] parameter(0) z = c64[2,3,4] fft(x), fft_type=RFFT, fft_length={3,7} r = f32[2,3,7] fft(z), fft_type=IRFFT, fft_length={3,7}"
+    ),
+    "reduce-precision": hlo(
+        "x = f32[99] parameter(0) r = f32[99] reduce-precision(x), exponent_bits=3, mantissa_bits=2"
+    ),
+    "pred dot": hlo(
+        "a = pred[3,2] parameter(0) r = pred[3,3] dot(a, a), lhs_contracting_dims={1}, rhs_contracting_dims={1}"
+    ),
+    "empty contraction": hlo(
+        "a = f32[3,0] parameter(0) r = f32[3,3] dot(a, a), lhs_contracting_dims={1}, rhs_contracting_dims={1}"
+    ),
+    "tokens and nested tuples": hlo(
+        "t = token[] parameter(0) p = (f32[2], (s32[], pred[3])) parameter(1) r = ((f32[2], (s32[], pred[3])), token[]) tuple(p, t)"
+    ),
 }
 
 

@@ -27,7 +27,9 @@ def test_the_reference_agrees_with_xla(family, data, seed):
     # Edge cases bring indices out of range and extreme integers.
     edge_cases = family is not random_modules.argmax and family is not random_modules.select_and_scatter
     report = xla_runner.check(module, seed=seed, iterations=3, edge_cases=edge_cases)
-    compared_nothing = report.verdict == "inconclusive" and all(each.elements == each.nonfinite for each in report.outputs)
+    compared_nothing = report.verdict == "inconclusive" and all(
+        each.elements == each.nonfinite for each in report.outputs
+    )
     assert report.verdict in ("match", "rounding") or compared_nothing, to_json(report)
 
 

@@ -56,18 +56,19 @@ def run_check(
         bounds=options.bounds and Bounds(**options.bounds._asdict()),
     )
     try:
-        for plugin in options.plugins:
-            plugins.load(plugin)
+        plugins.load_all(options.plugins)
         module = loading.load(source, options.reading)
         report.module = module.name
         with located(module.name):
             Check(module, options, report, replaying).run(listener)
-    except (RunnerError, MemoryError) as error:
-        report.verdict, report.reason = (
-            "error",
-            str(error) if isinstance(error, RunnerError) else f"{report.module}: out of memory",
-        )
-    if report.verdict in ("mismatch", "inconclusive") and (path := loading.path_of(source)):
+    except RunnerError as error:
+        report.verdict, report.reason = "error", str(error)
+        report.status = error.status
+    except MemoryError:
+        report.verdict, report.reason = "error", f"{report.module}: out of memory"
+    if report.verdict in ("mismatch", "inconclusive") and (
+        path := source.path if isinstance(source, Module) else loading.path_of(source)
+    ):
         report.reproduce = _reproduction(path, options, report, replaying)
     report.seconds = round(time.perf_counter() - started, 4)
     return report
@@ -125,7 +126,7 @@ class Check:
                 raise InputError("it holds no result to compare with; check it with `xla-runner run`")
             with located("the stored answer"):
                 return arguments, split_devices(
-                    inputs.rebuilt(answer.value, module.result_shape), module.result_shape, module.devices
+                    shapes.rebuilt(answer.value, module.result_shape), module.result_shape, module.devices
                 )
 
     def outcome(self, trial: Trial, number: int) -> Outcome:
@@ -157,7 +158,6 @@ class Check:
 
     def _iterate(self, listener: Listener | None) -> None:
         record = self.options.record
-        verdicts: set[str] = set()
         with (
             formats.recording(Path(record)) if record else nullcontext() as keep,
             Trial(self.module, self.options) as trial,
@@ -166,28 +166,18 @@ class Check:
             self._report.notes.extend(dict.fromkeys(note for side in sides for note in side.notes))
             for number in range(self.count):
                 outcome = self.outcome(trial, number)
-                self._add(number, outcome, verdicts)
+                self._add(outcome)
                 if keep:
                     keep(outcome.as_iteration())
                 if listener:
                     listener(number, self.count, outcome)
                 del outcome
 
-    def _add(self, number: int, outcome: Outcome, verdicts: set[str]) -> None:
+    def _add(self, outcome: Outcome) -> None:
         report = self._report
-        verdicts.add(outcome.verdict)
-        report.iterations += 1
-        report.failed_iterations += outcome.verdict == "mismatch"
         report.notes.extend(note for note in outcome.notes if note not in report.notes)
-        # Some iterations may compare nothing, as long as others do.
-        verdict = judging.gravest(verdicts - {"inconclusive"}, "inconclusive")
-        if verdict != report.verdict:
-            report.verdict = verdict
-            report.reason = _why_inconclusive(outcome) if verdict == "inconclusive" else ""
-            del report.outputs[:]
-            report.outputs.extend(outcome.outputs)
-            for output in report.outputs:
-                output.iteration = number
+        if judging.add_iteration(report, outcome.verdict, outcome.outputs):
+            report.reason = _why_inconclusive(outcome) if outcome.verdict == "inconclusive" else ""
 
 
 def _why_inconclusive(outcome: Outcome) -> str:

@@ -147,10 +147,10 @@ class Constraints:
             self._weights(flow)
         elif opcode in ("set-dimension-size", "dynamic-reshape"):
             axes = instruction.dimensions or range(len(flow.shape.dims))
-            for size, axis in zip(operands[1:], axes, strict=False):
-                needs[size].narrow(min(1, flow.shape.dims[axis]), flow.shape.dims[axis])
-                needs[size].steers = True
-                needs[size].exactly = flow.shape.dims[axis] if opcode == "dynamic-reshape" else None
+            for length, axis in zip(operands[1:], axes, strict=False):
+                needs[length].narrow(min(1, flow.shape.dims[axis]), flow.shape.dims[axis])
+                needs[length].steers = True
+                needs[length].exactly = flow.shape.dims[axis] if opcode == "dynamic-reshape" else None
         elif opcode == "branch":
             needs[operands[0]].narrow(0, len(instruction.called_computation_ids) - 1)
         elif opcode == "compare":

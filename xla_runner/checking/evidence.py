@@ -98,6 +98,12 @@ class Dispute:
         return allowance
 
     @property
+    def illegal_sides(self) -> list[str]:
+        return [
+            side for side, gap in zip(("actual", "expected"), self._gap, strict=True) if (gap > self._allowance()).any()
+        ]
+
+    @property
     def unchecked(self) -> int:
         """Elements that passed although any value of their usual size would have."""
         base = np.abs(comparison.widen(self._base).astype(np.float64))

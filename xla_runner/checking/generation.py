@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from xla_runner.checking.constraints import INF, Need
+from xla_runner.literals import types
 from xla_runner.literals.shapes import ArrayShape
 from xla_runner.literals.types import Array, ElementType
 from xla_runner.parallel import parallel_map, spans
@@ -193,3 +194,13 @@ def with_edge_cases(stream: Stream, array: Array, element: ElementType, need: Ne
     changed = array.copy()
     changed.reshape(-1)[stream.below(array.size, count)] = table[stream.below(len(table), count)]
     return changed
+
+
+def over_all_exponents(stream: Stream, array: Array) -> Array:
+    """Floats with the signs of `array`, spread evenly over the exponents of their type. Other types stay."""
+    element = types.from_dtype(array.dtype)
+    if element.kind != "float":
+        return array
+    lowest, count = int(element.finfo.minexp), int(element.finfo.maxexp - 1 - element.finfo.minexp)
+    magnitudes = np.ldexp(1 + stream.fractions(array.size), stream.below(count, array.size).astype(np.int32) + lowest)
+    return _stored(np.copysign(magnitudes, array.ravel().astype(np.float64)), element).reshape(array.shape)

@@ -79,18 +79,7 @@ def _arranged(values: list[Value], names: Sequence[str], module: Module) -> list
         return [value for _, value in sorted(zip(matches, values, strict=True), key=lambda pair: pair[0])]
     if any(found and found != [at] for at, found in enumerate(matches)) and len(values) == len(declared):
         raise InputError(f"only some of its names ({', '.join(names)}) are the module's, so their order is ambiguous")
-    return list(rebuilt(tuple(values), declared) or values)  # type: ignore[arg-type]
-
-
-def rebuilt(value: Value, shape: Shape) -> Value:
-    """Arrays from a format that has no tuples or tokens, in the structure of `shape`, if their number fits."""
-    arrays = [leaf for leaf in shapes.leaves(value) if leaf is not None]
-    leaves = shapes.leaves(shape)
-    if len(arrays) != sum(leaf.type is not TOKEN for leaf in leaves):
-        return value
-    remaining = iter(arrays)
-    result: Value = shapes.unflatten(shape, (None if leaf.type is TOKEN else next(remaining) for leaf in leaves))
-    return result
+    return list(shapes.rebuilt(tuple(values), declared) or values)
 
 
 class Generator:
@@ -181,7 +170,7 @@ def _from_setting(setting: Any, shape: Shape, stream: Stream) -> Value:
         stored = LiteralFile(setting if isinstance(setting, Path) else Path(setting[1:]).expanduser())[0]
         if not stored.plain or stored.answer is None:
             raise InputError("the file holds whole iterations; pass it as --inputs")
-        setting = rebuilt(stored.answer.value, shape)
+        setting = shapes.rebuilt(stored.answer.value, shape)
     if isinstance(setting, np.ndarray | np.generic | tuple):
         return split_devices(
             shapes.map_tree(lambda leaf: leaf if leaf is None else np.asarray(leaf), setting), shape, 1

@@ -12,7 +12,7 @@ from xla_runner.literals import shapes
 from xla_runner.literals.shapes import Value
 from xla_runner.literals.types import Array
 from xla_runner.proto import report_pb2
-from xla_runner.proto.report_pb2 import Element, Number, Output
+from xla_runner.proto.report_pb2 import Element, HeatMap, Number, Output, Report
 
 # From the mildest to the one that outranks all others.
 VERDICTS = ("ran", "match", "rounding", "inconclusive", "mismatch", "error")
@@ -29,12 +29,12 @@ def judge(
     expected: Sequence[Value],
     bounds: Bounds | None,
     arbitrate: Callable[[list[Dispute]], None] | None = None,
-    profile: bool = False,
+    detailed: bool = False,
 ) -> list[Output]:
     """One Output for each array of each device's result; once only where all devices agree.
 
-    Without `bounds` they are tight ones, and `arbitrate` may explain what fails them. With `profile`,
-    passing outputs get a histogram and passing bounds too.
+    Without `bounds` they are tight ones, and `arbitrate` may explain what fails them. With `detailed`,
+    passing outputs get a histogram and passing bounds too, and failing ones a heat map.
     """
     outputs: list[Output] = []
     disputes: list[tuple[Output, Dispute]] = []
@@ -63,12 +63,12 @@ def judge(
             output.max_abs_error, output.nonfinite = difference.max_abs_error, difference.nonfinite
             if len(difference.failing) and bounds is None and arbitrate:
                 disputes.append((output, Dispute(device, leaf, left, right, own, difference.failing)))
-            elif len(difference.failing) or profile:
-                _describe(output, left, right, difference.failing)
+            elif len(difference.failing) or detailed:
+                _describe(output, left, right, difference.failing, detailed)
     if disputes and arbitrate:
         arbitrate([dispute for _, dispute in disputes])
     for output, dispute in disputes:
-        _conclude(output, dispute)
+        _conclude(output, dispute, detailed)
     return outputs
 
 
@@ -84,21 +84,24 @@ def _other_shape(output: Output, actual: Value, expected: Value) -> Output:
     return output
 
 
-def _conclude(output: Output, dispute: Dispute) -> None:
+def _conclude(output: Output, dispute: Dispute, detailed: bool) -> None:
     if dispute.f64_errors:
         output.actual_f64_error, output.expected_f64_error = dispute.f64_errors
+    if len(dispute.unexplained) or detailed:
+        _describe(output, dispute.actual, dispute.expected, dispute.unexplained, detailed)
     if len(dispute.unexplained):
-        _describe(output, dispute.actual, dispute.expected, dispute.unexplained)
-        output.reason = "no legal evaluation comes near these values"
+        output.reason = f"no legal evaluation comes near the {' or the '.join(dispute.illegal_sides)} values"
         return
     with np.errstate(all="ignore"):
         output.verdict, output.unchecked = "rounding", dispute.unchecked
     output.reason = f"{len(dispute.positions):,} differ through {', or '.join(dispute.causes or ['rounding'])}"
 
 
-def _describe(output: Output, actual: Array, expected: Array, failing: Array) -> None:
+def _describe(output: Output, actual: Array, expected: Array, failing: Array, detailed: bool) -> None:
     if len(failing):
         output.verdict, output.mismatches = "mismatch", len(failing)
+        if detailed:
+            output.heat_map.CopyFrom(_heat_map(expected, failing))
     for position, absolute, relative in comparison.worst(actual, expected, failing, _WORST_SHOWN):
         index = np.unravel_index(position, expected.shape) if expected.ndim else ()
         output.worst.append(
@@ -118,6 +121,19 @@ def _describe(output: Output, actual: Array, expected: Array, failing: Array) ->
         output.passing_bounds.extend(report_pb2.Bounds(**each._asdict()) for each in comparison.passing_bounds(largest))
 
 
+def _heat_map(array: Array, failing: Array) -> HeatMap:
+    width = next((size for size in reversed(array.shape) if size > 1), 1)
+    height = array.size // width
+    rows, columns = min(height, 32), min(width, 96)
+    row, column = np.divmod(failing, width)
+    counts = np.bincount(row * rows // height * columns + column * columns // width, minlength=rows * columns)
+    down, across = (
+        np.diff(-(-np.arange(cells + 1) * size // cells)) for size, cells in ((height, rows), (width, columns))
+    )
+    shares = counts / np.outer(down, across).ravel()
+    return HeatMap(columns=columns, shares=shares.tolist(), matrix_rows=height, matrix_columns=width)
+
+
 def number(scalar: Any) -> Number:
     value = comparison.widen(np.asarray(scalar))
     if value.dtype.kind in "fc":
@@ -130,3 +146,19 @@ def number(scalar: Any) -> Number:
 def meaningful(outputs: Sequence[Output], count_nonfinite: bool) -> int:
     """How many elements were really compared."""
     return sum(each.elements - each.unchecked - (0 if count_nonfinite else each.nonfinite) for each in outputs)
+
+
+def add_iteration(report: Report, verdict: str, outputs: Sequence[Output]) -> bool:
+    """Count one iteration. True if it now stands for the report."""
+    # Some iterations may compare nothing, as long as others do.
+    order = ("", "inconclusive", "ran", "match", "rounding", "mismatch")
+    decides = order.index(verdict) > order.index(report.verdict)
+    if decides:
+        report.verdict = verdict
+        del report.outputs[:]
+        report.outputs.extend(outputs)
+        for output in report.outputs:
+            output.iteration = report.iterations
+    report.iterations += 1
+    report.failed_iterations += verdict == "mismatch"
+    return decides

@@ -48,6 +48,9 @@ class Options:
     function: str | None = None
     replicas: int | None = None
     partitions: int | None = None
+    # Give every output a histogram, and every failing one a heat map.
+    detailed: bool = False
+    # False hands the module to XLA's code generator as it is.
     run_passes: bool = True
     run_reference_passes: bool = True
 
@@ -102,7 +105,7 @@ class Options:
             return ""
         for name in (each.name for each in fields(self)):
             value, flag = getattr(self, name), _REPEATED.get(name, f"--{name.replace('_', '-')}")
-            if name in ("record", "run_passes", "run_reference_passes") or value == getattr(defaults, name):
+            if name in ("record", "detailed", "run_passes", "run_reference_passes") or value == getattr(defaults, name):
                 continue
             if isinstance(value, Mapping):
                 line += [f"{flag}={key}={item}" for key, item in value.items()]

@@ -3,14 +3,20 @@
 import importlib
 import runpy
 import sys
+from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
 
 from xla_runner.errors import InputError
 
 
+def load_all(plugins: Iterable[str]) -> None:
+    for plugin in plugins:
+        _load(plugin)
+
+
 @cache
-def load(plugin: str) -> None:
+def _load(plugin: str) -> None:
     """`plugin` is a file's path, or a module's name, which is also looked for in the current folder."""
     try:
         if plugin.endswith(".py"):

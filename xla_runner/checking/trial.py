@@ -27,20 +27,21 @@ class Outcome:
 
     module: Module
     arguments: Arguments
-    result: Sequence[Value]
+    result: Sequence[Value] | None
     expected: Sequence[Value] | None
     outputs: list[Output] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     verdict: str = "ran"
+    # Repeated runs gave different results.
+    varies: bool = False
 
     def as_iteration(self) -> Iteration:
         module = self.module
         by_parameter = zip(zip(*self.arguments, strict=True), module.parameter_shapes, strict=True)
-        return Iteration(
-            [join_devices(values, shape) for values, shape in by_parameter],
-            join_devices(self.result, module.result_shape),
-            None if self.expected is None else join_devices(self.expected, module.result_shape),
+        result, expected = (
+            join_devices(each, module.result_shape) if each else None for each in (self.result, self.expected)
         )
+        return Iteration([join_devices(values, shape) for values, shape in by_parameter], result, expected)
 
 
 class Trial:
@@ -93,7 +94,7 @@ class Trial:
             except RunnerError as error:
                 outcome.notes.append(f"rounding could not be ruled out, since the interpreter stops at {error}")
 
-        outcome.outputs = judging.judge(result, expected, self.options.bounds, arbitrate)
+        outcome.outputs = judging.judge(result, expected, self.options.bounds, arbitrate, self.options.detailed)
         outcome.verdict = judging.gravest(output.verdict for output in outcome.outputs)
         return outcome
 
@@ -110,12 +111,13 @@ class Trial:
         gravest, varied = first, 0
         for _ in range(self.options.repeat - 1):
             result = self._start(self.target, self.options.platform, first.arguments)()
-            if shapes.identical(tuple(result), tuple(first.result)):
+            if shapes.identical(tuple(result), tuple(first.result or ())):
                 continue
             varied += 1
             if gravest.verdict != "mismatch":
                 outcome = self.judged(first.arguments, result, first.expected or first.result)
                 gravest = max(gravest, outcome, key=lambda each: judging.VERDICTS.index(each.verdict))
+        gravest.varies = bool(varied)
         if varied:
             gravest.notes.append(
                 f"the result varies: {varied} of {self.options.repeat} runs on the same inputs differ from the first"

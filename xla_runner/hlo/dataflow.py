@@ -46,9 +46,11 @@ class Dataflow:
         self.flows: list[Flow] = []
         # The conditions that keep loops going.
         self.conditions: list[Flow] = []
+        # By instruction name; for a computation that is called several times, the last call's.
+        self.values: dict[str, Any] = {}
         self.elided: list[Flow] = []
         self.parameters = [self._new("parameter", each, []) for each in parameters(module.entry)]
-        self._expand(module.entry, self.parameters)
+        self.result = self._expand(module.entry, self.parameters)
 
     def _new(self, opcode: str, instruction: Instruction, operands: list[Flow]) -> Any:
         shape = shape_of(instruction)
@@ -87,7 +89,7 @@ class Dataflow:
                 value = self._new(opcode, each, shapes.leaves(tuple(operands)))
                 if opcode == "custom-call" and each.custom_call_target == ELIDED:
                     self.elided += shapes.leaves(value)
-            values[each.id] = value
+            values[each.id] = self.values[each.name] = value
         return values[computation.root_id]
 
     def _loop(self, loop: Instruction, initial: Any) -> Any:

@@ -1,5 +1,7 @@
 """Giving a module the signature that PJRT can call: flat arrays of static size."""
 
+from typing import Any
+
 import numpy as np
 
 from xla_runner.hlo import editing
@@ -86,7 +88,8 @@ def flattened(module: Module) -> Module:
 def _renumber_aliases(proto: HloModuleProto, numbers: dict[tuple[int, Dims], int], outputs: list[Dims]) -> None:
     for alias in proto.input_output_alias.entries:
         alias.output_shape_index[:] = [outputs.index(tuple(alias.output_shape_index))] if len(outputs) > 1 else []
-    for donor in (*proto.input_output_alias.entries, *proto.buffer_donor.entries):
+    donors: list[Any] = [*proto.input_output_alias.entries, *proto.buffer_donor.entries]
+    for donor in donors:
         donor.parameter_number = numbers[donor.parameter_number, tuple(donor.parameter_shape_index)]
         del donor.parameter_shape_index[:]
 

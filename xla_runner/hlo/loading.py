@@ -13,7 +13,7 @@ from xla_runner import files
 from xla_runner.errors import InputError, RunnerError, located
 from xla_runner.hlo import editing, normalising, text, verification
 from xla_runner.hlo.module import Module
-from xla_runner.literals import messages, snapshots
+from xla_runner.literals import messages, printing, snapshots
 from xla_runner.literals.records import Iteration
 from xla_runner.proto.hlo_pb2 import HloModuleProto, HloProto, HloSnapshot, HloUnoptimizedSnapshot
 from xla_runner.worker import client
@@ -77,7 +77,7 @@ def load(source: Source, reading: Reading = _BY_CONTENT) -> Module:
             data = memoryview(source.SerializeToString())
         else:
             raise InputError(f"a module is a path, text, bytes or a protobuf message, not {type(source).__name__}")
-        module = _decode(data, reading, name)
+        module = _decode(data, reading, name).replace(path=path)
         verification.check_memory(module)
         return verification.verify(module)
 
@@ -138,7 +138,7 @@ def _decode(data: memoryview, reading: Reading, name: str) -> Module:
         raise InputError("its HloModuleProto is damaged") from None
     verification.check_structure(proto)
     normalising.normalise(proto)
-    module = Module(proto, proto.name if name == "<module>" else name, literals=literals)
+    module = Module(proto, proto.name if name == "<module>" else name, literals=literals, from_mlir=mlir is not None)
     if mlir is None and reading.function not in (None, "main"):
         module = _with_entry(module, reading.function or "")
     return normalising.with_device_counts(module, reading.replicas or counts[0], reading.partitions or counts[1])
@@ -201,6 +201,28 @@ def _count_modules(path: Path) -> int:
     except InputError:
         # Loading it will report the cause.
         return 1
+
+
+def holds_module(path: Path) -> bool:
+    """Whether the content is a module's, a snapshot's included, and not only literals."""
+    if path.is_dir():
+        return True
+    with located(path):
+        data = _read(path)
+        if not files.is_text(data):
+            return snapshots.read(data) is not None or bool(re.search(_MLIR_BYTECODE, data[:65536]))
+        start = text.without_leading_comments(text.without_log_prefixes(files.as_text(data)))
+        if messages.first_field(start) in (
+            "iterations",
+            "arguments",
+            "results",
+            "result",
+            "reference_result",
+            "referenceResult",
+            "shape",
+        ):
+            return False
+        return bool(start) and not printing.is_printed(start)
 
 
 def is_module_file(path: Path) -> bool:

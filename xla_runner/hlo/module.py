@@ -4,6 +4,7 @@ import dataclasses
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 from typing import Any, TypeAlias
 
 from xla_runner.errors import InputError
@@ -25,10 +26,13 @@ class Module:
     proto: HloModuleProto
     # What messages call it: a file's path, or the module's own name.
     name: str
+    path: Path | None = None
     replicas: int = 1
     partitions: int = 1
     # A snapshot's arguments and result.
     literals: Iteration | None = None
+    # It was read from StableHLO or another MLIR dialect.
+    from_mlir: bool = False
     # What a report should say about how the module was read.
     notes: tuple[str, ...] = ()
 

@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -23,21 +23,21 @@ class Tiling(NamedTuple):
     counts: Dims
     tiles: dict[int, Dims]
 
-    def _region(self, dims: Dims, device: int) -> tuple[tuple[slice, ...], Dims]:
+    def _region(self, dims: Dims, device: int) -> tuple[Any, Dims]:
         local = tuple(-(-size // count) for size, count in zip(dims, self.counts, strict=True))
         tile = self.tiles.get(device, (0,) * len(dims))
-        return tuple(slice(at * size, (at + 1) * size) for at, size in zip(tile, local, strict=True)), local
+        return (*(slice(at * size, (at + 1) * size) for at, size in zip(tile, local, strict=True)), ...), local
 
     def shard(self, array: Array, device: int) -> Array:
         region, local = self._region(array.shape, device)
-        return shapes.pad_to(array[(*region, ...)], local)
+        return shapes.pad_to(array[region], local)
 
     def assemble(self, shards: Sequence[Array], dims: Dims, device: int) -> Array:
         """The whole array as `device` sees it: of replicated tiles it takes its own copy."""
         whole = np.empty(dims, shards[0].dtype)
         sources = {self.tiles.get(each): each for each in (*reversed(range(len(shards))), device)}
         for source in sources.values():
-            part = whole[(*self._region(dims, source)[0], ...)]
+            part = whole[self._region(dims, source)[0]]
             part[...] = shards[source][shapes.corner(part.shape)]
         return whole
 

@@ -93,6 +93,9 @@ class Builder:
     def scalar(self, element: ElementType, value: Any) -> Val:
         return Val(element, (), self.constant(np.array(value, self.numerics.storage(element))))
 
+    def filled(self, element: ElementType, dims: Dims, value: Any) -> Val:
+        return self.scalar(element, value)._replace(dims=dims)
+
     def parameter_var(self, shape: Dims, dtype: DType) -> Var:
         self.scope.parameters.append(Var(shape, dtype, self.scope))
         return self.scope.parameters[-1]

@@ -85,7 +85,7 @@ class Lowering(Builder):
         return other
 
     def zeros(self, shape: Shape) -> Tree:
-        return shapes.map_tree(lambda leaf: self.scalar(leaf.type, 0)._replace(dims=leaf.dims), shape)
+        return shapes.map_tree(lambda leaf: self.filled(leaf.type, leaf.dims, 0), shape)
 
     def called(self, op: Op, position: int = 0) -> Computation:
         return self.module.computations[op.proto.called_computation_ids[position]]

@@ -10,7 +10,7 @@ from xla_runner.hlo import groups
 from xla_runner.hlo.module import Module
 from xla_runner.interpreter import devices, ops
 from xla_runner.interpreter.devices import Host
-from xla_runner.interpreter.graph import Kernel, Node, Val
+from xla_runner.interpreter.graph import Kernel, Node
 from xla_runner.interpreter.lowering import Lowering, Observer
 from xla_runner.interpreter.numerics import Numerics
 from xla_runner.limits import DEFAULT_TIMEOUT
@@ -35,9 +35,10 @@ class Program:
             result = lowering.call(module.entry, lowering.declared_parameters(module.entry))
             result = ops.control.conform(lowering, result, module.result_shape)
             outputs = [lowering.dense(val) for val in shapes.leaves(result)]
-        self.function = lowering.compile(lowering.scope, outputs, unshared=range(len(outputs)))
+        self.function = lowering.compile(lowering.scope, outputs)
         self.open_answers = lowering.open_answers
-        self._outputs: list[Val] = shapes.leaves(result)
+        fresh = set(self.function.fresh)
+        self._shared = [position not in fresh for position in range(len(outputs))]
         self._declared: list[ArrayShape] = shapes.leaves(module.result_shape)
         # Partitions of a sharded program differ only inside manual regions.
         self._alike = module.is_sharded and not _tells_partitions_apart(module)
@@ -48,7 +49,7 @@ class Program:
         timeout: float = DEFAULT_TIMEOUT,
         hosts: Sequence[Host] | None = None,
     ) -> list[Value]:
-        """One result for each device's arguments."""
+        """One result for each device's arguments. Arrays that may be an argument's or a constant are read-only."""
         count = len(arguments)
         if self._alike:
             arguments = arguments[:1]
@@ -65,15 +66,18 @@ class Program:
             np.False_ if array is None else np.asarray(array, var.dtype)[()]
             for array, var in zip(shapes.leaves(tuple(arguments)), self.function.parameters, strict=True)
         ]
-        outputs = map(_finished, self.function.call(*inputs), self._declared)
+        outputs = map(_finished, self.function.call(*inputs), self._declared, self._shared)
         result: Value = shapes.unflatten(self.module.result_shape, outputs)
         return result
 
 
-def _finished(output: Any, declared: ArrayShape) -> Value:
+def _finished(output: Any, declared: ArrayShape, shared: bool) -> Value:
     if declared.type is TOKEN:
         return None
     array = np.asarray(output, order="C")
+    if shared:
+        array = array.view()
+        array.flags.writeable = False
     if array.shape == declared.dims:
         return array
     sizes = zip(array.shape, declared.dims, strict=True)

@@ -84,7 +84,7 @@ def crop(array: Array, sizes: Array, shape: ArrayShape) -> Array:
     if len(sizes) != len(shape.dims) or not all(0 <= sizes[a] <= shape.dims[a] for a in shape.dynamic):
         raise InputError(f"dynamic sizes {sizes.tolist()} do not fit {shape}")
     live = (sizes[axis] if axis in shape.dynamic else bound for axis, bound in enumerate(shape.dims))
-    return array[shapes.corner(live)]
+    return np.asarray(array[shapes.corner(live)])
 
 
 def _join(pieces: list[memoryview]) -> memoryview:

@@ -11,7 +11,7 @@ import numpy as np
 
 from xla_runner import files
 from xla_runner.errors import InputError, located
-from xla_runner.literals import codec, messages, records, shapes, snapshots, tensors, wire
+from xla_runner.literals import codec, messages, printing, records, shapes, snapshots, tensors, wire
 from xla_runner.literals.records import Iteration, Literal
 from xla_runner.proto.hlo_pb2 import HloSnapshot, HloUnoptimizedSnapshot
 from xla_runner.proto.records_pb2 import RunHloModuleIterationLiterals, RunHloModuleLiterals
@@ -25,6 +25,7 @@ MESSAGES = {
     "arguments": ArgumentsProto,
     "results": ResultsProto,
 }
+SUFFIXES = (".pb", ".pbtxt", ".textproto", ".txtpb", ".json", ".npy", ".npz", ".txt")
 
 
 class LiteralFile:
@@ -54,14 +55,17 @@ def _ready(iterations: Iterable[Iteration]) -> list[Callable[[], Iteration]]:
 def decoders(data: memoryview) -> list[Callable[[], Iteration]]:
     if not data:
         raise InputError("the file is empty")
-    if data[:6] == b"\x93NUMPY" or data[:2] == b"PK":
+    if bytes(data[:6]) == b"\x93NUMPY" or bytes(data[:2]) == b"PK":
         from xla_runner.literals import archives
 
-        if data[:2] == b"PK":
+        if bytes(data[:2]) == b"PK":
             return _ready(archives.read_archive(data))
         return _ready([Iteration([Literal.of(archives.read_array(io.BytesIO(data), len(data)))], plain=True)])
     if files.is_text(data):
-        message = messages.parse(files.as_text(data), [*MESSAGES.values(), HloSnapshot, HloUnoptimizedSnapshot])
+        text = files.as_text(data)
+        if printing.is_printed(text):
+            return _ready([Iteration([Literal(*printing.from_string(text))], plain=True)])
+        message = messages.parse(text, [*MESSAGES.values(), HloSnapshot, HloUnoptimizedSnapshot])
         if message is None:
             raise InputError("it is not a literal file in any known format")
         data = memoryview(message.SerializeToString())
@@ -95,7 +99,7 @@ def _message_kind(data: memoryview) -> str:
 
 def write(file: BinaryIO, path: Path, iterations: Sequence[Iteration], kind: str = "record") -> None:
     """Write in the encoding that the suffix of `path` stands for, as the message `kind` if that is a protobuf."""
-    if len(iterations) != 1 and (kind != "record" or path.suffix == ".npy"):
+    if len(iterations) != 1 and (kind != "record" or path.suffix in (".npy", ".txt")):
         raise InputError(f"{path} can hold one iteration, not {len(iterations)}")
     if path.suffix in (".npy", ".npz"):
         from xla_runner.literals import archives
@@ -106,6 +110,9 @@ def write(file: BinaryIO, path: Path, iterations: Sequence[Iteration], kind: str
             archives.write_array(file, array)
         else:
             raise InputError(f"{path} can hold one array, but no tuple or token; use .npz")
+        return
+    if path.suffix == ".txt":
+        file.write(printing.to_string(*_only_literal(iterations[0], path)).encode() + b"\n")
         return
     if kind == "record":
         chunks = [
@@ -137,9 +144,10 @@ def _only_literal(iteration: Iteration, path: Path) -> Literal:
 @contextmanager
 def recording(path: Path) -> Iterator[Callable[[Iteration], None]]:
     """A function that adds an iteration to `path`, which is replaced when the block ends well."""
-    if path.suffix == ".npy":
-        raise InputError(f"{path} can hold one array, but a record holds several; use .npz")
-    with files.replacing(path) as file:
+    if path.suffix in (".npy", ".txt"):
+        raise InputError(f"{path} can hold one value, but a record holds several; use .pb, .pbtxt, .json or .npz")
+    with files.replacing_packed(path) as file:
+        path = path.with_suffix("") if path.suffix == ".gz" else path
         if path.suffix == ".npz" or messages.encoding_for(path) == "json":
             kept: list[Iteration] = []
             yield kept.append

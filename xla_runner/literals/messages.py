@@ -24,13 +24,20 @@ def encoding_for(path: Path) -> Encoding:
     return suffixes.get(path.suffix, "binary")
 
 
+def first_field(text: str) -> str | None:
+    found = _FIRST_FIELD.match(text)
+    return found[1] if found else None
+
+
+def has_content(text: str) -> bool:
+    return bool(re.sub(r"#.*|[\s{}]", "", text))
+
+
 def parse(text: str, candidates: Sequence[type[Message]]) -> Message | None:
     """The first candidate that the text is. None if it does not even begin like one."""
-    first = _FIRST_FIELD.match(text)
+    first = first_field(text)
     named = [
-        each
-        for each in candidates
-        if first and any(first[1] in (field.name, field.json_name) for field in each.DESCRIPTOR.fields)
+        each for each in candidates if any(first in (field.name, field.json_name) for field in each.DESCRIPTOR.fields)
     ]
     if not named:
         return None

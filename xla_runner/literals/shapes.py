@@ -1,6 +1,7 @@
 """Shapes and values: arrays, tokens, and nested tuples of them."""
 
 import math
+import re
 from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
 from typing import Any, NamedTuple, TypeAlias
@@ -106,6 +107,21 @@ def _convert(proto: ShapeProto, depth: int) -> Shape:
     return ArrayShape(element, dims, None if order == row_major else order, dynamic)
 
 
+def from_text(text: str) -> Shape:
+    """An array's shape, written as in `f32[2,<=3]`."""
+    found = re.fullmatch(r"\s*(\w+)\[((?:\s*(?:<=)?\d{1,18}\s*(?:,|(?=\])))*)\]\s*", text)
+    if not found or found[1] not in types.BY_NAME:
+        raise InputError(f"{text.strip()[:80]!r} is not a shape such as f32[2,3]")
+    dims = re.findall(r"(<=)?(\d+)", found[2])
+    return from_proto(
+        ShapeProto(
+            element_type=types.BY_NAME[found[1]].number,
+            dimensions=[int(size) for _, size in dims],
+            is_dynamic_dimension=[bool(bound) for bound, _ in dims],
+        )
+    )
+
+
 def to_proto(shape: Shape) -> ShapeProto:
     if not isinstance(shape, ArrayShape):
         return ShapeProto(element_type=TUPLE, tuple_shapes=map(to_proto, shape))
@@ -125,6 +141,12 @@ def shape_of(value: Value) -> Shape:
     if isinstance(value, tuple):
         return tuple(map(shape_of, value))
     return ArrayShape(TOKEN) if value is None else ArrayShape(types.from_dtype(value.dtype), value.shape)
+
+
+def zeros(shape: Shape) -> Value:
+    if not isinstance(shape, ArrayShape):
+        return tuple(map(zeros, shape))
+    return None if shape.type is TOKEN else np.zeros(shape.dims, shape.type.dtype)
 
 
 def row_major(shape: Shape) -> Shape:
@@ -182,3 +204,14 @@ def identical(first: Value, second: Value) -> bool:
     if (first.dtype, first.shape) != (second.dtype, second.shape):
         return False
     return np.array_equal(np.ravel(first).view(np.uint8), np.ravel(second).view(np.uint8))
+
+
+def rebuilt(value: Value, shape: Shape) -> Value:
+    """Arrays from a format that has no tuples or tokens, in the structure of `shape`, if their number fits."""
+    arrays = [leaf for leaf in leaves(value) if leaf is not None]
+    wanted = leaves(shape)
+    if len(arrays) != sum(leaf.type is not TOKEN for leaf in wanted):
+        return value
+    remaining = iter(arrays)
+    result: Value = unflatten(shape, (None if leaf.type is TOKEN else next(remaining) for leaf in wanted))
+    return result

@@ -50,7 +50,7 @@ def read(data: memoryview) -> Snapshot | None:
         # An HloProto, or an unoptimised snapshot.
         return Snapshot(first, _from_partitions([_decode(_by_number(each).get(1, [])) for each in outer.get(2, [])]))
     if _is_module(_inner(first)):
-        [result] = _decode(outer.get(3, [])[-1:], "result") or [None]
+        result = next(iter(_decode(outer.get(3, [])[-1:], "result")), None)
         return Snapshot(_inner(first), Iteration(_decode(outer.get(2, [])), result))
     try:
         length, start = wire.read_varint(data, 0)

@@ -1,8 +1,9 @@
 """`xla_runner.compile`: a module as a function of numpy arrays."""
 
+import time
 from collections import deque
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -15,6 +16,9 @@ from xla_runner.literals.shapes import ArrayShape, Shape, Value
 from xla_runner.literals.types import TOKEN
 from xla_runner.platforms import registry
 from xla_runner.platforms.base import Executable, Settings
+
+if TYPE_CHECKING:
+    from xla_runner.plans.plan import ExecutionPlan
 
 
 def flag_strings(flags: Mapping[str, object] | None) -> dict[str, str]:
@@ -34,19 +38,21 @@ def compile(
 ) -> "CompiledFunction":
     """Load, verify and compile `module`: a path, HLO or StableHLO text, bytes, or a protobuf message."""
     loaded = loading.load(module, loading.Reading(input_format, function, replicas, partitions))
+    started = time.perf_counter()
     with located(loaded.name):
         executable = registry.compile_on(platform, loaded, Settings(flag_strings(xla_flags), timeout))
         executable.wait_until_compiled()
-    return CompiledFunction(loaded, executable, platform)
+    return CompiledFunction(loaded, executable, platform, time.perf_counter() - started)
 
 
 class CompiledFunction:
     """A module that is compiled once and can be run any number of times."""
 
-    def __init__(self, module: Module, executable: Executable, platform: str) -> None:
+    def __init__(self, module: Module, executable: Executable, platform: str, compile_seconds: float) -> None:
         self.module = module
         self.executable = executable
         self.platform = platform
+        self.compile_seconds = compile_seconds
 
     def __repr__(self) -> str:
         return f"<CompiledFunction {self.module.name} on {self.device}: {self.module.signature}>"
@@ -62,6 +68,12 @@ class CompiledFunction:
     @property
     def device_count(self) -> int:
         return self.module.devices
+
+    def plan(self, profile: bool = False) -> "ExecutionPlan":
+        """The graph that the platform runs. `profile` also runs it, on generated arguments, and adds times."""
+        from xla_runner.plans.planning import plan_of
+
+        return plan_of(self, profile)
 
     def run(self, *arguments: Any, infeed: Iterable[Value] = (), outfeed: list[Value] | None = None) -> Any:
         """The result for `arguments`: arrays, nested tuples of them, and None for a token.
@@ -83,13 +95,14 @@ class CompiledFunction:
                 outfeed += [value for host in hosts for value in host.outfeed]
         else:
             results = self.executable.start(checked)()
+        results = _own(results)
         return results[0] if len(results) == 1 or (self.module.is_sharded and self.module.replicas == 1) else results
 
     def run_on_devices(self, arguments: Sequence[Sequence[Any]]) -> list[Any]:
         """One result for each device's own arguments."""
         if len(arguments) != self.device_count:
             raise InputError(f"{self.module.name} runs on {self.device_count} devices, not {len(arguments)}")
-        return self.executable.start([self._checked(each) for each in arguments])()
+        return _own(self.executable.start([self._checked(each) for each in arguments])())
 
     def _checked(self, arguments: Sequence[Any]) -> list[Value]:
         declared = self.module.parameter_shapes
@@ -103,6 +116,13 @@ class CompiledFunction:
                     found = shapes.describe(shapes.shape_of(values[-1]))
                     raise InputError(f"expected {shapes.describe(shape)}, but got {found}")
         return values
+
+
+def _own(results: Sequence[Value]) -> list[Value]:
+    """The caller may write to a result without changing anything else."""
+    return list(
+        shapes.map_tree(lambda leaf: leaf if leaf is None or leaf.flags.writeable else leaf.copy(), tuple(results))
+    )
 
 
 def _as_value(argument: Any, shape: Shape) -> Value:

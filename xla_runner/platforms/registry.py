@@ -15,9 +15,13 @@ BUILT_IN = {
     "gpu": "xla:on_gpu",
     "tpu": "xla:on_tpu",
     "pjrt": "xla:on_plugin",
-    "iree": "iree:IreeExecutable",
+    "iree": "xla:on_iree",
     "exec": "external:ExternalExecutable",
 }
+
+
+def is_xla(platform: str) -> bool:
+    return re.split("[:@]", platform)[0] in ("cpu", "gpu", "tpu", "pjrt")
 
 
 def find(platform: str) -> tuple[Platform, str]:

@@ -1,4 +1,4 @@
-"""Real XLA, through jaxlib in a worker process: cpu, gpu, tpu and any PJRT plugin."""
+"""Compilers in a worker process: XLA on cpu, gpu, tpu or any PJRT plugin, and IREE."""
 
 import itertools
 import os
@@ -51,6 +51,13 @@ def on_plugin(module: Module, settings: Settings, detail: str) -> Executable:
     if not detail.startswith(":"):
         raise InputError("write the platform as pjrt:PATH/TO/plugin.so")
     return XlaExecutable(module, settings, WorkerKind(backend=f"pjrt{detail}", devices=module.devices))
+
+
+def on_iree(module: Module, settings: Settings, detail: str) -> Executable:
+    settings.refuse_flags("iree")
+    if module.is_optimized or module.devices > 1 or not settings.run_passes:
+        raise InputError("platform iree takes only unoptimised modules for one device")
+    return XlaExecutable(module, settings, WorkerKind(_python(detail), "iree"))
 
 
 class XlaExecutable(Executable):

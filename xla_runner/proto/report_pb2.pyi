@@ -48,8 +48,20 @@ class Bucket(_message.Message):
     count: int
     def __init__(self, rel_error: _Optional[float] = ..., count: _Optional[int] = ...) -> None: ...
 
+class HeatMap(_message.Message):
+    __slots__ = ("columns", "shares", "matrix_rows", "matrix_columns")
+    COLUMNS_FIELD_NUMBER: _ClassVar[int]
+    SHARES_FIELD_NUMBER: _ClassVar[int]
+    MATRIX_ROWS_FIELD_NUMBER: _ClassVar[int]
+    MATRIX_COLUMNS_FIELD_NUMBER: _ClassVar[int]
+    columns: int
+    shares: _containers.RepeatedScalarFieldContainer[float]
+    matrix_rows: int
+    matrix_columns: int
+    def __init__(self, columns: _Optional[int] = ..., shares: _Optional[_Iterable[float]] = ..., matrix_rows: _Optional[int] = ..., matrix_columns: _Optional[int] = ...) -> None: ...
+
 class Output(_message.Message):
-    __slots__ = ("index", "shape", "verdict", "iteration", "device", "elements", "mismatches", "unchecked", "nonfinite", "max_abs_error", "worst", "passing_bounds", "reason", "actual_f64_error", "expected_f64_error", "histogram")
+    __slots__ = ("index", "shape", "verdict", "iteration", "device", "elements", "mismatches", "unchecked", "nonfinite", "max_abs_error", "worst", "passing_bounds", "reason", "actual_f64_error", "expected_f64_error", "histogram", "heat_map")
     INDEX_FIELD_NUMBER: _ClassVar[int]
     SHAPE_FIELD_NUMBER: _ClassVar[int]
     VERDICT_FIELD_NUMBER: _ClassVar[int]
@@ -66,6 +78,7 @@ class Output(_message.Message):
     ACTUAL_F64_ERROR_FIELD_NUMBER: _ClassVar[int]
     EXPECTED_F64_ERROR_FIELD_NUMBER: _ClassVar[int]
     HISTOGRAM_FIELD_NUMBER: _ClassVar[int]
+    HEAT_MAP_FIELD_NUMBER: _ClassVar[int]
     index: _containers.RepeatedScalarFieldContainer[int]
     shape: str
     verdict: str
@@ -82,10 +95,11 @@ class Output(_message.Message):
     actual_f64_error: float
     expected_f64_error: float
     histogram: _containers.RepeatedCompositeFieldContainer[Bucket]
-    def __init__(self, index: _Optional[_Iterable[int]] = ..., shape: _Optional[str] = ..., verdict: _Optional[str] = ..., iteration: _Optional[int] = ..., device: _Optional[int] = ..., elements: _Optional[int] = ..., mismatches: _Optional[int] = ..., unchecked: _Optional[int] = ..., nonfinite: _Optional[int] = ..., max_abs_error: _Optional[float] = ..., worst: _Optional[_Iterable[_Union[Element, _Mapping]]] = ..., passing_bounds: _Optional[_Iterable[_Union[Bounds, _Mapping]]] = ..., reason: _Optional[str] = ..., actual_f64_error: _Optional[float] = ..., expected_f64_error: _Optional[float] = ..., histogram: _Optional[_Iterable[_Union[Bucket, _Mapping]]] = ...) -> None: ...
+    heat_map: HeatMap
+    def __init__(self, index: _Optional[_Iterable[int]] = ..., shape: _Optional[str] = ..., verdict: _Optional[str] = ..., iteration: _Optional[int] = ..., device: _Optional[int] = ..., elements: _Optional[int] = ..., mismatches: _Optional[int] = ..., unchecked: _Optional[int] = ..., nonfinite: _Optional[int] = ..., max_abs_error: _Optional[float] = ..., worst: _Optional[_Iterable[_Union[Element, _Mapping]]] = ..., passing_bounds: _Optional[_Iterable[_Union[Bounds, _Mapping]]] = ..., reason: _Optional[str] = ..., actual_f64_error: _Optional[float] = ..., expected_f64_error: _Optional[float] = ..., histogram: _Optional[_Iterable[_Union[Bucket, _Mapping]]] = ..., heat_map: _Optional[_Union[HeatMap, _Mapping]] = ...) -> None: ...
 
 class Report(_message.Message):
-    __slots__ = ("module", "verdict", "platform", "reference", "iterations", "failed_iterations", "seed", "bounds", "outputs", "reason", "notes", "reproduce", "seconds")
+    __slots__ = ("module", "verdict", "platform", "reference", "iterations", "failed_iterations", "seed", "bounds", "outputs", "reason", "notes", "reproduce", "seconds", "status")
     MODULE_FIELD_NUMBER: _ClassVar[int]
     VERDICT_FIELD_NUMBER: _ClassVar[int]
     PLATFORM_FIELD_NUMBER: _ClassVar[int]
@@ -99,6 +113,7 @@ class Report(_message.Message):
     NOTES_FIELD_NUMBER: _ClassVar[int]
     REPRODUCE_FIELD_NUMBER: _ClassVar[int]
     SECONDS_FIELD_NUMBER: _ClassVar[int]
+    STATUS_FIELD_NUMBER: _ClassVar[int]
     module: str
     verdict: str
     platform: str
@@ -112,4 +127,53 @@ class Report(_message.Message):
     notes: _containers.RepeatedScalarFieldContainer[str]
     reproduce: str
     seconds: float
-    def __init__(self, module: _Optional[str] = ..., verdict: _Optional[str] = ..., platform: _Optional[str] = ..., reference: _Optional[str] = ..., iterations: _Optional[int] = ..., failed_iterations: _Optional[int] = ..., seed: _Optional[int] = ..., bounds: _Optional[_Union[Bounds, _Mapping]] = ..., outputs: _Optional[_Iterable[_Union[Output, _Mapping]]] = ..., reason: _Optional[str] = ..., notes: _Optional[_Iterable[str]] = ..., reproduce: _Optional[str] = ..., seconds: _Optional[float] = ...) -> None: ...
+    status: str
+    def __init__(self, module: _Optional[str] = ..., verdict: _Optional[str] = ..., platform: _Optional[str] = ..., reference: _Optional[str] = ..., iterations: _Optional[int] = ..., failed_iterations: _Optional[int] = ..., seed: _Optional[int] = ..., bounds: _Optional[_Union[Bounds, _Mapping]] = ..., outputs: _Optional[_Iterable[_Union[Output, _Mapping]]] = ..., reason: _Optional[str] = ..., notes: _Optional[_Iterable[str]] = ..., reproduce: _Optional[str] = ..., seconds: _Optional[float] = ..., status: _Optional[str] = ...) -> None: ...
+
+class Place(_message.Message):
+    __slots__ = ("instruction", "computation", "opcode", "source", "op_name")
+    INSTRUCTION_FIELD_NUMBER: _ClassVar[int]
+    COMPUTATION_FIELD_NUMBER: _ClassVar[int]
+    OPCODE_FIELD_NUMBER: _ClassVar[int]
+    SOURCE_FIELD_NUMBER: _ClassVar[int]
+    OP_NAME_FIELD_NUMBER: _ClassVar[int]
+    instruction: str
+    computation: str
+    opcode: str
+    source: str
+    op_name: str
+    def __init__(self, instruction: _Optional[str] = ..., computation: _Optional[str] = ..., opcode: _Optional[str] = ..., source: _Optional[str] = ..., op_name: _Optional[str] = ...) -> None: ...
+
+class Blame(_message.Message):
+    __slots__ = ("module", "verdict", "failure", "instructions", "places", "passes", "first_wrong_pass", "cured_by_disabling", "cured_by_flags", "explanation", "first_nan", "first_infinity", "context", "report", "seconds")
+    MODULE_FIELD_NUMBER: _ClassVar[int]
+    VERDICT_FIELD_NUMBER: _ClassVar[int]
+    FAILURE_FIELD_NUMBER: _ClassVar[int]
+    INSTRUCTIONS_FIELD_NUMBER: _ClassVar[int]
+    PLACES_FIELD_NUMBER: _ClassVar[int]
+    PASSES_FIELD_NUMBER: _ClassVar[int]
+    FIRST_WRONG_PASS_FIELD_NUMBER: _ClassVar[int]
+    CURED_BY_DISABLING_FIELD_NUMBER: _ClassVar[int]
+    CURED_BY_FLAGS_FIELD_NUMBER: _ClassVar[int]
+    EXPLANATION_FIELD_NUMBER: _ClassVar[int]
+    FIRST_NAN_FIELD_NUMBER: _ClassVar[int]
+    FIRST_INFINITY_FIELD_NUMBER: _ClassVar[int]
+    CONTEXT_FIELD_NUMBER: _ClassVar[int]
+    REPORT_FIELD_NUMBER: _ClassVar[int]
+    SECONDS_FIELD_NUMBER: _ClassVar[int]
+    module: str
+    verdict: str
+    failure: str
+    instructions: _containers.RepeatedScalarFieldContainer[str]
+    places: _containers.RepeatedCompositeFieldContainer[Place]
+    passes: _containers.RepeatedScalarFieldContainer[str]
+    first_wrong_pass: str
+    cured_by_disabling: _containers.RepeatedScalarFieldContainer[str]
+    cured_by_flags: _containers.RepeatedScalarFieldContainer[str]
+    explanation: str
+    first_nan: Place
+    first_infinity: Place
+    context: str
+    report: Report
+    seconds: float
+    def __init__(self, module: _Optional[str] = ..., verdict: _Optional[str] = ..., failure: _Optional[str] = ..., instructions: _Optional[_Iterable[str]] = ..., places: _Optional[_Iterable[_Union[Place, _Mapping]]] = ..., passes: _Optional[_Iterable[str]] = ..., first_wrong_pass: _Optional[str] = ..., cured_by_disabling: _Optional[_Iterable[str]] = ..., cured_by_flags: _Optional[_Iterable[str]] = ..., explanation: _Optional[str] = ..., first_nan: _Optional[_Union[Place, _Mapping]] = ..., first_infinity: _Optional[_Union[Place, _Mapping]] = ..., context: _Optional[str] = ..., report: _Optional[_Union[Report, _Mapping]] = ..., seconds: _Optional[float] = ...) -> None: ...

@@ -1,6 +1,10 @@
 """A Report for people to read."""
 
-from xla_runner.proto.report_pb2 import Number, Output, Report
+import io
+from collections import Counter
+from collections.abc import Sequence
+
+from xla_runner.proto.report_pb2 import Blame, Number, Output, Place, Report
 from xla_runner.reports.terminal import Terminal
 
 STYLES = {
@@ -13,6 +17,7 @@ STYLES = {
 }
 _MOST_OUTPUTS = 10
 WORST_HEADER = ("index", "actual", "expected", "abs error", "rel error")
+PLACE_HEADER = ("instruction", "opcode", "in", "source", "op")
 
 
 def count(number: int, noun: str) -> str:
@@ -57,6 +62,11 @@ def passing_bounds(output: Output) -> str:
     return " or ".join(f"abs {each.abs:g} with rel {each.rel:g}" for each in output.passing_bounds)
 
 
+def f64_errors(report: Report, output: Output) -> str:
+    actual, expected = output.actual_f64_error, output.expected_f64_error
+    return f"furthest from the f64 answer: {report.platform} {actual:.3g}, {report.reference} {expected:.3g}"
+
+
 def headline(report: Report) -> str:
     sides = report.platform if report.reference == "none" else f"{report.platform} against {report.reference}"
     iterations = count(report.iterations, "iteration")
@@ -65,12 +75,31 @@ def headline(report: Report) -> str:
     return f"{sides}, {iterations}, {report.seconds:.2f} s"
 
 
-def show(terminal: Terminal, report: Report, detailed: bool = False) -> None:
-    """With `detailed`, passing outputs are listed too, and each has its histogram."""
-    terminal.line((report.verdict, STYLES[report.verdict]), f"  {report.module}  ", (f"({headline(report)})", "dim"))
+def label(report: Report) -> str:
+    return report.status if report.status not in ("", "crash", "hang") else report.verdict
+
+
+def totals(reports: Sequence[Report]) -> str:
+    counts = Counter(map(label, reports))
+    return f"{count(len(reports), 'module')}: " + ", ".join(
+        f"{number:,} {name}" for name, number in counts.most_common()
+    )
+
+
+def as_text(report: Report) -> str:
+    text = io.StringIO()
+    show(Terminal(text), report)
+    return text.getvalue()
+
+
+def show(terminal: Terminal, report: Report, detailed: bool = False, brief: bool = False) -> None:
+    """`detailed` lists passing outputs too, each with its histogram. `brief` does not explain rounding."""
+    details = f"  ({headline(report)})" if report.iterations else ""
+    terminal.line((label(report), STYLES[report.verdict]), f"  {report.module}", (details, "dim"))
     if report.reason:
         terminal.line(f"  {report.reason}")
-    shown = [each for each in report.outputs if detailed or each.verdict == report.verdict != "match" or each.unchecked]
+    notable = "mismatch" if brief or report.verdict != "rounding" else "rounding"
+    shown = [each for each in report.outputs if detailed or each.verdict == notable or each.unchecked]
     most = len(shown) if detailed else _MOST_OUTPUTS if report.verdict == "mismatch" else 3
     for output in shown[:most]:
         _show_output(terminal, report, output, detailed)
@@ -94,8 +123,7 @@ def _show_output(terminal: Terminal, report: Report, output: Output, detailed: b
     if output.worst:
         terminal.table(WORST_HEADER, worst_rows(output), indent=4)
     if output.HasField("actual_f64_error") and (output.actual_f64_error or output.expected_f64_error):
-        sides = f"{report.platform} {output.actual_f64_error:.3g}, {report.reference} {output.expected_f64_error:.3g}"
-        terminal.line(f"    furthest from the f64 answer: {sides}")
+        terminal.line(f"    {f64_errors(report, output)}")
     if detailed and output.max_abs_error and output.histogram:
         largest = max(each.count for each in output.histogram)
         rows = [
@@ -105,3 +133,32 @@ def _show_output(terminal: Terminal, report: Report, output: Output, detailed: b
         terminal.table(("rel error up to", "elements", ""), rows, indent=4)
     if output.passing_bounds and output.max_abs_error:
         terminal.line(f"    bounds that would pass: {passing_bounds(output)}")
+
+
+def place_row(place: Place) -> list[str]:
+    return [place.instruction, place.opcode, place.computation, place.source, place.op_name]
+
+
+def blame_findings(blame: Blame) -> list[str]:
+    """The conclusions of `blame`, one sentence each."""
+    lines = [blame.explanation]
+    if blame.cured_by_disabling:
+        lines.append(f"Disabling any one of these passes cures it: {', '.join(blame.cured_by_disabling)}.")
+    if blame.cured_by_flags:
+        lines.append(f"Any one of these flags cures it: {', '.join(blame.cured_by_flags)}.")
+    for what, place in (("NaN", blame.first_nan), ("infinity", blame.first_infinity)):
+        if place.instruction:
+            source = f", {place.source}" * bool(place.source)
+            lines.append(
+                f"The first {what} appears at {place.instruction} ({place.opcode} in {place.computation}{source})."
+            )
+    return list(filter(None, lines))
+
+
+def show_blame(terminal: Terminal, blame: Blame) -> None:
+    show(terminal, blame.report)
+    if blame.places:
+        terminal.line(("at fault:", "bold"))
+        terminal.table(PLACE_HEADER, [place_row(place) for place in blame.places], indent=2)
+    for line in blame_findings(blame):
+        terminal.line(line)

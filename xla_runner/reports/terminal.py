@@ -2,6 +2,7 @@
 
 import re
 import sys
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
@@ -10,7 +11,7 @@ from typing import TYPE_CHECKING, TextIO
 if TYPE_CHECKING:
     from rich.console import Console
 
-_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 
 
 def harmless(text: str) -> str:
@@ -61,15 +62,30 @@ class Terminal:
         print("\n".join(lines), file=self._stream, flush=True)
 
     @contextmanager
-    def progress(self, text: str) -> Iterator[Callable[[str], None]]:
-        """A spinner, on a terminal only. It yields a function that changes the text."""
+    def progress(self, text: Callable[[], str]) -> Iterator[None]:
+        """A spinner, on a terminal and only once the work has taken a moment."""
         if not self.interactive:
-            yield lambda _: None
+            yield
             return
-        from rich.live import Live
-        from rich.spinner import Spinner
-        from rich.text import Text
+        done = threading.Event()
 
-        spinner = Spinner("dots", Text(harmless(text)))
-        with Live(spinner, console=self._console, transient=True, redirect_stdout=False, redirect_stderr=False):
-            yield lambda update: spinner.update(text=Text(harmless(update)))
+        def spin() -> None:
+            if done.wait(0.5):
+                return
+            from rich.live import Live
+            from rich.spinner import Spinner
+            from rich.text import Text
+
+            spinner = Spinner("dots")
+            with Live(spinner, console=self._console, transient=True, redirect_stdout=False, redirect_stderr=False):
+                while not done.is_set():
+                    spinner.update(text=Text(harmless(text())))
+                    done.wait(0.1)
+
+        thread = threading.Thread(target=spin, daemon=True)
+        thread.start()
+        try:
+            yield
+        finally:
+            done.set()
+            thread.join()

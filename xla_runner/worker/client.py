@@ -41,6 +41,7 @@ class Reply:
 class Worker:
     def __init__(self, kind: WorkerKind) -> None:
         self._child, self._connection = launch.start(kind)
+        self._label = "IREE" if kind.backend == "iree" else "XLA"
         self._pending: deque[Reply] = deque()
         self._lock = threading.RLock()
         self._idle_since = 0.0
@@ -84,7 +85,7 @@ class Worker:
         poller = select.poll()
         poller.register(self._connection, select.POLLIN)
         if not poller.poll(min(max(remaining, 0) * 1000, 2**31 - 1)):
-            self.stop(TimeLimitError(f"XLA was still {oldest.activity} after {oldest.timeout:g} s"))
+            self.stop(TimeLimitError(f"{self._label} was still {oldest.activity} after {oldest.timeout:g} s"))
             return
         try:
             answer = messages.receive(self._connection)
@@ -105,7 +106,9 @@ class Worker:
             return RunnerError(f"the worker stopped while {activity}: {log.rpartition(chr(10))[2]}")
         fatal = _FATAL_LINE.search(log)
         cause = signal.Signals(-status).name if status else "it exited"
-        return CrashError(f"XLA crashed while {activity} ({cause})" + (f": {fatal[1] or fatal[2]}" if fatal else ""))
+        return CrashError(
+            f"{self._label} crashed while {activity} ({cause})" + (f": {fatal[1] or fatal[2]}" if fatal else "")
+        )
 
     def stop(self, error: RunnerError | None = None) -> None:
         """End the process. Requests that are still open fail with `error`."""

@@ -20,7 +20,7 @@ serve(int(sys.argv[2]), sys.argv[3], int(sys.argv[4]))
 
 class WorkerKind(NamedTuple):
     python: str = sys.executable
-    # cpu, gpu, tpu or pjrt:PATH.
+    # cpu, gpu, tpu, iree or pjrt:PATH.
     backend: str = "cpu"
     devices: int = 1
 

@@ -16,6 +16,7 @@ def serve(descriptor: int, backend: str, devices: int) -> None:
     try:
         from xla_runner.worker import messages
         from xla_runner.worker.adapter import Adapter
+        from xla_runner.worker.iree import IreeAdapter
     except ImportError as error:
         sys.exit(f"{sys.executable} has no usable jaxlib: {error}")
     connection = socket.socket(fileno=descriptor)
@@ -30,6 +31,6 @@ def serve(descriptor: int, backend: str, devices: int) -> None:
             os._exit(0)
 
     threading.Thread(target=listen, daemon=True).start()
-    adapter = Adapter(backend, devices)
+    adapter = (IreeAdapter if backend == "iree" else Adapter)(backend, devices)
     while True:
         messages.send(connection, adapter.answer(*requests.get()))

@@ -1,5 +1,6 @@
 """The rule of every opcode, by family. Importing a family registers its rules."""
 
+from xla_runner.interpreter.lowering import ELEMENTWISE, RULES
 from xla_runner.interpreter.ops import (
     collectives,
     control,
@@ -25,6 +26,8 @@ from xla_runner.interpreter.ops import (
 )
 
 __all__ = [
+    "ELEMENTWISE",
+    "RULES",
     "collectives",
     "control",
     "conversion",

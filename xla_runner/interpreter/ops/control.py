@@ -199,7 +199,7 @@ def _scan(b: Lowering, op: Op, *operands: Val) -> Tree:
     [axis] = op.proto.dimensions
     input_count = len(operands) - op.proto.num_carries
     stacked = op.leaves[: len(op.leaves) - op.proto.num_carries]
-    [length] = {each.dims[axis] for each in (*operands[:input_count], *stacked)}
+    [length] = {each.dims[axis] for each in operands[:input_count]} | {each.dims[axis] for each in stacked}
     order = range(length)[:: -1 if op.proto.is_reverse else 1]
     step = b.standalone(b.called(op))
     dtypes = [b.numerics.storage(leaf.type) for leaf in stacked]

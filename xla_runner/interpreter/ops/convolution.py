@@ -16,7 +16,6 @@ from xla_runner.interpreter.ops import sums
 from xla_runner.interpreter.ops.dot import matmul
 from xla_runner.interpreter.ops.movement import padded_dims, padded_regions, sliced
 from xla_runner.interpreter.ops.windows import Slide, slides
-from xla_runner.literals.shapes import ArrayShape
 from xla_runner.parallel import parallel_map, spans
 
 # Elements of unfolded windows in one block.
@@ -38,7 +37,7 @@ def _padded(array: Any, axes: Sequence[Slide]) -> Any:
 def _windows(array: Any, axes: Sequence[Slide]) -> Any:
     """A view of [batch, *spatial, group, feature] as [batch, *position, *tap, group, feature]."""
     steps = list(zip(axes, array.strides[1:], strict=False))
-    shape = (len(array), *(slide.count for slide in axes), *(slide.size for slide in axes), *array.shape[-2:])
+    shape = (len(array), *(slide.positions for slide in axes), *(slide.size for slide in axes), *array.shape[-2:])
     strides = (
         array.strides[0],
         *(slide.stride * step for slide, step in steps),
@@ -143,12 +142,12 @@ def _convolution(b: Lowering, op: Op, lhs: Val, rhs: Val) -> Val:
         features == inputs * by_feature and batch % by_batch == outputs % groups == 0 and 1 in (by_feature, by_batch),
         "its feature or batch sizes do not fit its groups",
     )
-    shape = (batch // by_batch, *(slide.count for slide in axes), outputs)
+    shape = (batch // by_batch, *(slide.positions for slide in axes), outputs)
     to_output = np.argsort(out_order).tolist()
     dims = tuple(shape[axis] for axis in to_output)
     terms = math.prod(taps) * inputs
     if 0 in (*dims, terms):
-        return b.zeros(ArrayShape(op.type, dims))
+        return b.filled(op.type, dims, 0)
     reverse = {axis for axis, each in zip(rhs_order, op.proto.window.dimensions, strict=False) if each.window_reversal}
     if reverse:
         rhs = sliced(b, rhs, [slice(None, None, -1 if axis in reverse else 1) for axis in range(len(rhs.dims))])

@@ -42,7 +42,7 @@ def _fft(b: Lowering, op: Op, x: Val) -> Val:
     )
     dims = (*x.dims[:-1], halved if kind == RFFT else lengths[-1])
     if 0 in dims:
-        return b.zeros(ArrayShape(op.type, dims))
+        return b.filled(op.type, dims, 0)
     transform: Any = {FFT: np.fft.fftn, IFFT: np.fft.ifftn, RFFT: np.fft.rfftn, IRFFT: np.fft.irfftn}[kind]
 
     def fft(array: Any) -> list[Any]:

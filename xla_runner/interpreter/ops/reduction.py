@@ -78,7 +78,7 @@ def reduce_monoid(b: Builder, opcode: str, x: Val, axes: Dims, init: Val | None 
     accumulator = accumulator_of(b, opcode, x)
     kernel = _reducer(opcode, axes, x.dims, accumulator)
     terms = math.prod(x.dims[axis] for axis in axes)
-    if opcode == "add" and b.numerics.sequential_sums and x.type.is_inexact and axes and math.prod(x.dims):
+    if opcode == "add" and b.numerics.sequential_sums and x.type.is_inexact and axes and 0 not in x.dims:
         kernel = _sum_in_order(axes, b.numerics.storage(x.type), accumulator)
     elif opcode == "add":
         kernel = sums.reorderable(b, kernel, x.type, terms)

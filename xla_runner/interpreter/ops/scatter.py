@@ -120,7 +120,7 @@ def _scatter(b: Lowering, op: Op, *operands: Val) -> Tree:
         )
         inside = b.elementwise(np.bitwise_and, [inside, unmoved], PRED.dtype)
     corners = linear_index(b, list(starts.values()), [strides[axis] for axis in starts])
-    offsets = np.zeros((), INDEX)
+    offsets: Any = np.zeros((), INDEX)
     for size, stride in zip(sizes, strides, strict=True):
         offsets = offsets[..., None] + np.arange(size) * stride
     offsets = offsets.ravel()

@@ -42,7 +42,7 @@ class _Comparator:
             bare = Instruction()
             bare.CopyFrom(each)
             for field in ("name", "id", "operand_ids", "metadata", "frontend_attributes", "original_value"):
-                bare.ClearField(field)  # type: ignore[arg-type]
+                bare.ClearField(field)
             bare.parameter_number //= 2
             formula = (
                 bare.SerializeToString(deterministic=True),
@@ -139,13 +139,13 @@ def _orderer(axis: int, length: int, count: int) -> Kernel:
     def stable_order(*digits: Any) -> Any:
         remaining = [np.moveaxis(digit, axis, -1) for digit in digits]
         last = remaining[0].ndim - 1
-        order = None
+        order: Any = None
         while remaining:
             word, used = [], position_bits
             while remaining and used + 8 * remaining[-1].itemsize <= 64:
                 word.append((remaining.pop(), used))
                 used += 8 * word[-1][0].itemsize
-            dtype = np.uint32 if used <= 32 else np.uint64
+            dtype: Any = np.uint32 if used <= 32 else np.uint64
             packed = np.arange(length, dtype=dtype)
             for digit, shift in word:
                 shifted = (digit if order is None else take_along(digit, order, last)).astype(dtype, order="C")

@@ -87,7 +87,7 @@ def _outfeed(b: Lowering, op: Op, data: Tree, token: Tree) -> Tree:
 @rule("send", dynamic=True)
 def _send(b: Lowering, op: Op, data: Tree, token: Tree) -> Tree:
     channel = op.proto.channel_id
-    targets = {} if op.proto.is_host_transfer else dict(map(tuple, _pairs(b, op)))
+    targets = {} if op.proto.is_host_transfer else {pair[0]: pair[1] for pair in _pairs(b, op)}
 
     def to_peer(device: Device, value: Value) -> None:
         if device.number in targets:
@@ -120,11 +120,9 @@ def _recv_done(b: Lowering, op: Op, state: Tree) -> Tree:
     sources = {target: source for source, target in _pairs(b, Op(start, ()))}
 
     def from_peer(device: Device) -> Value:
-        received: Value
-        if device.number in sources:
-            received = device.world.collect((channel, sources[device.number], device.number), op.proto.name)
-        else:
-            received = shapes.map_tree(lambda leaf: np.zeros(leaf.dims, leaf.type.dtype), shape)
+        if device.number not in sources:
+            return shapes.zeros(shape)
+        received: Value = device.world.collect((channel, sources[device.number], device.number), op.proto.name)
         return received
 
     return _take(b, op, shape, from_peer), b.token()

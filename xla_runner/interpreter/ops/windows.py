@@ -35,7 +35,7 @@ class Slide(NamedTuple):
         return (self.size - 1) * self.dilation + 1 if self.size else 0
 
     @property
-    def count(self) -> int:
+    def positions(self) -> int:
         """How many positions the window takes."""
         [padded] = padded_dims((self.extent,), [self.padding])
         return max((padded - self.span) // self.stride + 1, 0) if padded > 0 else 0
@@ -52,7 +52,7 @@ class Slide(NamedTuple):
         """The windows whose element `position` is no padding, and those elements in the operand."""
         low, _, interior = self.padding
         step = interior + 1
-        places = np.arange(self.count) * self.stride + position * self.dilation - low
+        places = np.arange(self.positions) * self.stride + position * self.dilation - low
         [windows] = np.nonzero((places % step == 0) & (places >= 0) & (places < self.extent * step))
         return (_as_slice(windows), _as_slice(places[windows] // step)) if len(windows) else None
 
@@ -106,7 +106,7 @@ def _slide_monoid(opcode: str, combine: Kernel, axis: int, slide: Slide, accumul
         array = array.astype(accumulator, copy=False)
         while done < slide.size:
             if slide.size & width or slide.size <= 4:
-                piece = part(array, done * slide.dilation, slide.count, slide.stride)
+                piece = part(array, done * slide.dilation, slide.positions, slide.stride)
                 result, done = piece if result is None else combine(result, piece), done + width
             if slide.size > 4 and done < slide.size:
                 length = array.shape[axis] - width * slide.dilation
@@ -131,7 +131,7 @@ def _reduce_window_monoid(b: Lowering, opcode: str, x: Val, init: Val, axes: Seq
             array = step(array)
         return array
 
-    dims = tuple(slide.count for slide in axes)
+    dims = tuple(slide.positions for slide in axes)
     if moving:
         kernel = sums.reorderable(b, reduce_window, x.type, terms) if opcode == "add" else reduce_window
         var = b.emit(kernel, [var], dims, accumulator, rows=moving[0])
@@ -159,7 +159,7 @@ def _scan_by_doubling(combine: Kernel, axis: int, direction: int) -> Kernel:
 def _reduce_window(b: Lowering, op: Op, *operands: Val) -> Tree:
     arrays, inits = split_operands(b, operands)
     axes = slides(op.proto.window, arrays[0].dims)
-    dims = tuple(slide.count for slide in axes)
+    dims = tuple(slide.positions for slide in axes)
     if 0 in dims or any(slide.size == 0 for slide in axes):
         return declared(b, op, [init._replace(dims=dims) for init in inits])
     if len(arrays) == 1 and (opcode := monoid_of(b.called(op), inits[0].type)):
@@ -189,7 +189,7 @@ def _reduce_window(b: Lowering, op: Op, *operands: Val) -> Tree:
 def _select_and_scatter(b: Lowering, op: Op, x: Val, source: Val, init: Val) -> Val:
     axes = slides(op.proto.window, x.dims)
     require(
-        source.dims == tuple(slide.count for slide in axes),
+        source.dims == tuple(slide.positions for slide in axes),
         "its source does not have one element for each window",
     )
     source, init = convert(b, source, op.type), convert(b, init, op.type)

@@ -1,0 +1,105 @@
+"""Comparing literal files with each other, where no module is at hand."""
+
+import re
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+from xla_runner.checking import judging
+from xla_runner.checking.comparison import Bounds
+from xla_runner.checking.options import Options
+from xla_runner.errors import InputError, RunnerError
+from xla_runner.literals import shapes
+from xla_runner.literals.formats import SUFFIXES, LiteralFile
+from xla_runner.literals.shapes import Value
+from xla_runner.proto import report_pb2
+from xla_runner.proto.report_pb2 import Report
+
+
+def compare(
+    actual: Path | str,
+    expected: Path | str | None = None,
+    *,
+    abs_error_bound: float | None = None,
+    rel_error_bound: float | None = None,
+) -> list[Report]:
+    """One report for two files, or for a record's two results; one for each pair of files in two folders."""
+    bounds = Options(abs_error_bound=abs_error_bound, rel_error_bound=rel_error_bound).bounds
+    first, second = Path(actual), None if expected is None else Path(expected)
+    if second is None or not (first.is_dir() or second.is_dir()):
+        return [_compare_files(first, second, bounds)]
+    if not (first.is_dir() and second.is_dir()):
+        raise InputError(f"{first} and {second} must both be files, or both be folders")
+    left, right = _by_key(first), _by_key(second)
+    reports = []
+    for key in sorted(left.keys() | right.keys()):
+        if key in left and key in right:
+            reports.append(_compare_files(left[key], right[key], bounds))
+        else:
+            present, lacking = (left[key], second) if key in left else (right[key], first)
+            reason = f"{lacking} has no file that goes with it"
+            reports.append(
+                Report(
+                    module=str(present), verdict="mismatch", reason=reason, platform=str(first), reference=str(second)
+                )
+            )
+    return reports
+
+
+def _by_key(folder: Path) -> dict[str, Path]:
+    """The multihost runner's files pair by device and literal, whatever their task; others by name."""
+    found: dict[str, Path] = {}
+    for path in sorted(folder.rglob("*")):
+        if path.is_file() and path.suffix in (*SUFFIXES, ".gz") and not path.name.startswith("."):
+            numbers = re.findall(r"(?:device|literal)_\d+", path.name)
+            name = ".".join(numbers) if any(each.startswith("literal") for each in numbers) else path.stem
+            key = str(path.parent.relative_to(folder) / name)
+            if found.setdefault(key, path) != path:
+                raise InputError(f"{found[key]} and {path} would be paired with the same file")
+    if not found:
+        raise InputError(f"{folder}: the folder holds no literal file")
+    return found
+
+
+def _pairs(actual: Path, expected: Path | None) -> Iterator[tuple[Value, Value]]:
+    first = LiteralFile(actual)
+    if expected is None:
+        for iteration in first:
+            if not (iteration.result and iteration.reference_result):
+                raise InputError(f"{actual}: it does not hold both a result and a reference_result; name a second file")
+            yield iteration.result.value, iteration.reference_result.value
+        return
+    second = LiteralFile(expected)
+    if len(first) != len(second):
+        raise InputError(f"{actual} holds {len(first)} iterations, but {expected} holds {len(second)}")
+    for mine, theirs in zip(first, second, strict=True):
+        left, right = mine.result or mine.answer, theirs.result or theirs.answer
+        if left is None or right is None:
+            raise InputError(f"{actual if left is None else expected}: it holds arguments, but no result")
+        if mine.plain and theirs.plain and mine.names != theirs.names and sorted(mine.names) == sorted(theirs.names):
+            by_name = dict(zip(mine.names, mine.arguments, strict=True))
+            yield tuple(by_name[name].value for name in theirs.names), right.value
+        elif mine.plain:
+            yield shapes.rebuilt(left.value, right.shape), right.value
+        else:
+            yield left.value, shapes.rebuilt(right.value, left.shape) if theirs.plain else right.value
+
+
+def _compare_files(actual: Path, expected: Path | None, bounds: Bounds | None) -> Report:
+    started = time.perf_counter()
+    report = Report(
+        module=str(actual),
+        platform=actual.name if expected else "result",
+        reference=str(expected or "reference_result"),
+        bounds=bounds and report_pb2.Bounds(**bounds._asdict()),
+    )
+    try:
+        for left, right in _pairs(actual, expected):
+            outputs = judging.judge([left], [right], bounds, detailed=True)
+            judging.add_iteration(report, judging.gravest(each.verdict for each in outputs), outputs)
+    except RunnerError as error:
+        report.verdict, report.reason = "error", str(error)
+    if report.verdict == "mismatch" and bounds is None:
+        report.notes.append("without the module, rounding cannot be told from a fault; give bounds, or use `replay`")
+    report.seconds = round(time.perf_counter() - started, 4)
+    return report

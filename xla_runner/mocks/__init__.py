@@ -1,0 +1,1 @@
+"""Mock models from a signature, and LLVM's interactive protocol."""

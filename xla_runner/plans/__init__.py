@@ -1,0 +1,1 @@
+"""Execution plans: what a platform really runs."""

@@ -1,0 +1,1 @@
+"""Many modules at once: parallel runs, golden folders and the pytest plugin."""

@@ -1,0 +1,265 @@
+"""Golden folders: each module NAME.hlo has its record NAME.pb, and may have NAME.golden.toml."""
+
+import hashlib
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, fields, replace
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from xla_runner import files
+from xla_runner.checking import inputs, judging
+from xla_runner.checking.check import Listener, run_check
+from xla_runner.checking.comparison import Bounds
+from xla_runner.checking.options import Options
+from xla_runner.checking.trial import Outcome
+from xla_runner.errors import InputError, RunnerError
+from xla_runner.hlo import loading
+from xla_runner.hlo.fingerprint import fingerprint
+from xla_runner.hlo.module import Module
+from xla_runner.literals import formats, shapes
+from xla_runner.literals.formats import LiteralFile
+from xla_runner.literals.records import Iteration
+from xla_runner.platforms import registry
+from xla_runner.platforms.compiled import flag_strings
+from xla_runner.proto.report_pb2 import Report
+from xla_runner.suites import manifest
+from xla_runner.suites.manifest import Manifest
+
+_MANIFEST_SUFFIX = ".golden.toml"
+_PASSES = ("match", "rounding")
+# The options that a manifest keeps under the same name.
+_KEPT = [each.name for each in fields(Manifest) if each.name in {option.name for option in fields(Options)}]
+
+
+@dataclass(frozen=True)
+class Golden:
+    module: Path
+
+    @property
+    def _stem(self) -> str:
+        name = self.module.name.removesuffix(".gz")
+        suffix = next((each for each in loading.MODULE_SUFFIXES if name.endswith(each)), Path(name).suffix)
+        return name.removesuffix(suffix)
+
+    @property
+    def record(self) -> Path:
+        return self.module.with_name(f"{self._stem}.pb")
+
+    @property
+    def manifest(self) -> Path:
+        return self.module.with_name(self._stem + _MANIFEST_SUFFIX)
+
+
+def modules_in(folder: Path) -> list[Path]:
+    """Every module under `folder`, and one that does not exist for each golden that has lost its own."""
+    if folder.is_file() and loading.is_module_file(folder):
+        return [folder]
+    if not folder.is_dir():
+        raise InputError(f"{folder}: there is no such folder")
+    entries = [path for path in folder.rglob("*") if path.is_file() and not path.name.startswith(".")]
+    by_record: dict[Path, Path] = {}
+    for module in sorted(filter(loading.is_module_file, entries)):
+        if by_record.setdefault(Golden(module).record, module) != module:
+            raise InputError(f"{by_record[Golden(module).record]} and {module} would share one record; rename one")
+    for path in entries:
+        if path.name.endswith(_MANIFEST_SUFFIX):
+            orphan = Golden(path.with_name(path.name.removesuffix(_MANIFEST_SUFFIX) + ".hlo"))
+            by_record.setdefault(orphan.record, orphan.module)
+    if not by_record:
+        raise InputError(f"{folder}: empty folder: it holds no module, so nothing would be checked")
+    return sorted(by_record.values())
+
+
+def _sha256(path: Path) -> str:
+    return hashlib.sha256(files.read(path)).hexdigest()
+
+
+def _options(stored: Manifest, given: Mapping[str, Any]) -> Options:
+    """The golden's own settings, under those that were given now."""
+    kept = {name: getattr(stored, name) for name in _KEPT if getattr(stored, name) is not None}
+    if "abs_error_bound" in given or "rel_error_bound" in given:
+        kept |= {"abs_error_bound": None, "rel_error_bound": None}
+    is_xla = registry.is_xla(given.get("platform", Options.platform))
+    flags = {**(stored.xla_flags if is_xla else {}), **given.get("xla_flags", {})}
+    return Options(**{**kept, **given, "xla_flags": flags})
+
+
+def _attempt(golden: Golden, given: Mapping[str, Any], action: Callable[[Manifest | None], Report]) -> Report:
+    started = time.perf_counter()
+    try:
+        if golden.module.exists():
+            report = action(manifest.read(golden.manifest))
+        else:
+            report = Report(verdict="error", status="missing module", reason=f"{golden.manifest}: its module is gone")
+    except RunnerError as error:
+        report = Report(verdict="error", reason=str(error))
+    report.module, report.platform = str(golden.module), given.get("platform", Options.platform)
+    report.seconds = round(time.perf_counter() - started, 4)
+    return report
+
+
+def _has_changed(golden: Golden, module: Module, stored: Manifest) -> bool:
+    # The same bytes are the same module, even if another jaxlib converts them differently.
+    return (
+        bool(stored.fingerprint)
+        and stored.module_sha256 != _sha256(golden.module)
+        and stored.fingerprint != fingerprint(module)
+    )
+
+
+def check(path: Path, given: Mapping[str, Any], listener: Listener | None = None) -> Report:
+    golden = Golden(path)
+
+    def replay(found: Manifest | None) -> Report:
+        stored = found or Manifest()
+        if not golden.record.exists():
+            reason = f"{path}: there is no {golden.record.name}; make it with `xla-runner golden record`"
+            return Report(verdict="error", status="missing golden", reason=reason)
+        options = replace(_options(stored, given), inputs=golden.record, iterations=None, edge_cases=False, seed=0)
+        module = loading.load(path, options.reading)
+        if _has_changed(golden, module, stored):
+            reason = "it no longer computes what was recorded; if that is meant, run `xla-runner golden update`"
+            return Report(verdict="mismatch", status="changed module", reason=reason)
+        report = run_check(module, options, replaying=True, listener=listener)
+        if report.verdict not in _PASSES and stored.record_sha256 not in (None, _sha256(golden.record)):
+            report.status = "changed answer"
+            report.reason = report.reason or f"{golden.record.name} is not the file that was recorded"
+        elif stored.expected_failure and options.platform != "interpreter":
+            _expect_failure(report, stored.expected_failure)
+        elif report.verdict == "mismatch":
+            report.status = "mismatch"
+        return report
+
+    return _attempt(golden, given, replay)
+
+
+def _expect_failure(report: Report, reason: str) -> None:
+    if report.verdict in _PASSES:
+        report.verdict, report.status = "mismatch", "unexpected pass"
+        report.reason = f"it passes, but is expected to fail ({reason}); remove expected_failure from its manifest"
+    elif report.verdict == "mismatch" or report.status in ("crash", "hang"):
+        report.verdict, report.status, report.reason, report.reproduce = "ran", "expected failure", reason, ""
+
+
+def record(path: Path, given: Mapping[str, Any], listener: Listener | None = None) -> Report:
+    """Store a golden for a module that has none."""
+    golden = Golden(path)
+
+    def store(found: Manifest | None) -> Report:
+        if golden.record.exists():
+            return Report(
+                verdict="ran", status="kept", reason="it has a golden; `xla-runner golden update` replaces it"
+            )
+        return _store(golden, found or Manifest(), given, None, listener)
+
+    return _attempt(golden, given, store)
+
+
+def update(path: Path, given: Mapping[str, Any], listener: Listener | None = None) -> Report:
+    """Store a golden again where it no longer holds, on the same arguments if they still fit."""
+    golden = Golden(path)
+
+    def store(found: Manifest | None) -> Report:
+        stored = found or Manifest()
+        if not golden.record.exists():
+            return _store(golden, stored, given, None, listener)
+        if found and not given.keys() & {*_KEPT, "arguments", "inputs", "expected_failure"}:
+            before = check(path, {name: value for name, value in given.items() if not name.startswith("reference")})
+            if before.verdict in _PASSES or before.status == "expected failure":
+                return Report(
+                    verdict=before.verdict, status="unchanged", iterations=before.iterations, reference="record"
+                )
+        try:
+            old = LiteralFile(golden.record)
+            _ = old[0]
+        except InputError:
+            return _store(golden, stored, given, None, listener)
+        return _store(golden, stored, given, old, listener)
+
+    return _attempt(golden, given, store)
+
+
+class _RejectedError(Exception):
+    """Leaves the record's file as it was."""
+
+
+def _store(
+    golden: Golden, stored: Manifest, given: Mapping[str, Any], old: LiteralFile | None, listener: Listener | None
+) -> Report:
+    expected_failure = given.get("expected_failure") or stored.expected_failure
+    options = _options(stored, {name: value for name, value in given.items() if name != "expected_failure"})
+    if options.reference_platform == "none":
+        raise InputError("a golden needs a reference platform to vouch for its answer")
+    module = loading.load(golden.module, options.reading)
+    changes = ["the module changed"] if old and _has_changed(golden, module, stored) else []
+    regenerate = given.keys() & {"seed", "iterations", "edge_cases", "inputs"}
+    run = options
+    if old and not regenerate and _still_fits(old, module):
+        run = replace(options, inputs=old.path, iterations=None, edge_cases=False)
+    elif old:
+        changes.append("the arguments are new")
+        old = None
+    if expected_failure:
+        # The platform's answer is known to be wrong, or never comes, so the reference gives it alone.
+        run = replace(run, platform=options.reference_platform, xla_flags=options.reference_xla_flags)
+    try:
+        with formats.recording(golden.record) as keep:
+
+            def add(number: int, count: int, outcome: Outcome) -> None:
+                iteration = outcome.as_iteration()
+                keep(replace(iteration, result=None) if expected_failure else iteration)
+                changes.extend(_differences(old[number], iteration, number) if old else ())
+                if listener:
+                    listener(number, count, outcome)
+
+            report = run_check(module, run, listener=add)
+            if report.verdict not in _PASSES:
+                raise _RejectedError
+    except _RejectedError:
+        report.status = "rejected"
+        return report
+    kept = {name: getattr(options, name) for name in _KEPT}
+    kept |= {
+        "xla_flags": flag_strings(options.xla_flags),
+        "edge_cases": options.edge_cases or None,
+        "iterations": report.iterations,
+    }
+    manifest.write(
+        golden.manifest,
+        Manifest(
+            **kept,
+            fingerprint=fingerprint(module),
+            module_sha256=_sha256(golden.module),
+            record_sha256=_sha256(golden.record),
+            recorded_on=options.platform,
+            expected_failure=expected_failure,
+            versions={name: version(name) for name in ("xla-runner", "jaxlib", "numpy")},
+        ),
+    )
+    report.status = "updated" if old or changes else "recorded"
+    report.notes.extend(changes[:10] or (["the answers are the same"] if old else []))
+    return report
+
+
+def _still_fits(old: LiteralFile, module: Module) -> bool:
+    try:
+        inputs.arguments_from(old[0], module)
+    except InputError:
+        return False
+    return True
+
+
+def _differences(old: Iteration, new: Iteration, number: int) -> list[str]:
+    if old.answer is None or new.answer is None or shapes.identical(old.answer.value, new.answer.value):
+        return []
+    return [
+        f"iteration {number}, output {list(each.index) or ''}{each.shape}: "
+        + (
+            each.reason
+            or f"{each.mismatches:,} of {each.elements:,} elements changed, by up to {each.max_abs_error:.3g}"
+        )
+        for each in judging.judge([new.answer.value], [old.answer.value], Bounds(0, 0))
+        if each.verdict == "mismatch"
+    ]
