@@ -1,5 +1,6 @@
 """The `xla-runner` command. Library code is imported inside each command, so that --help stays instant."""
 
+import gc
 import os
 import sys
 from collections.abc import Callable
@@ -33,12 +34,21 @@ for subcommand in (
     command.add_command(subcommand)
 
 
+def _tune_process() -> None:
+    """Settings that suit a process of our own, and that the library must not force on its callers."""
+    # Idle BLAS threads would otherwise spin on the cores that XLA and our own threads need.
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "18")
+    # Collecting cycles among the many small objects of imports and lowering finds little.
+    gc.set_threshold(100_000)
+
+
 def guarded(body: Callable[[], int], error_status: int = 2) -> NoReturn:
     """Run a command so that whatever ends it leaves a message, no traceback, and no partial file."""
     import signal
 
     from xla_runner.reports.terminal import harmless
 
+    _tune_process()
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))
     try:
         status = body()
@@ -60,6 +70,8 @@ def guarded(body: Callable[[], int], error_status: int = 2) -> NoReturn:
 
         traceback.print_exc()
         status = error_status
+    # Spares the interpreter a last walk over every object.
+    gc.freeze()
     sys.exit(status)
 
 

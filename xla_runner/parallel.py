@@ -17,6 +17,7 @@ THREADS = min(8, len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity"
 BLOCK = 1 << 17
 
 _state = threading.local()
+_blas_limit = threading.Lock()
 
 
 @cache
@@ -54,6 +55,24 @@ def parallel_map(work: Callable[[Item], Result], items: Sequence[Item]) -> list[
         if not helper.cancel():
             helper.result()
     return results
+
+
+@cache
+def _blas() -> Any:
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController().select(user_api="blas")
+
+
+def parallel_products(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+    """`parallel_map` for work that calls BLAS, which slows down badly if it adds threads of its own to ours."""
+    if len(items) < 2 or not _blas_limit.acquire(blocking=False):
+        return [work(item) for item in items]
+    try:
+        with _blas().limit(limits=1):
+            return parallel_map(work, items)
+    finally:
+        _blas_limit.release()
 
 
 def spans(length: int, step: int = BLOCK) -> list[slice]:

@@ -84,7 +84,7 @@ class Arbiter:
                     "open",
                     f"what is left open: {'; '.join(sorted(open_answers))}",
                 )
-            if sample == 3 and self._floats:
+            if sample == 5 and self._floats:
                 if any(each.bits == 16 for each in self._floats):
                     yield Numerics("excess"), "legal", "excess precision"
                     yield Numerics("excess", flush_subnormals=True), "legal", "flushed subnormals"

@@ -26,6 +26,25 @@ def drop_dead(nodes: Sequence[Node], results: Sequence[Var]) -> list[Node]:
     return kept[::-1]
 
 
+def just_in_time(nodes: Sequence[Node], lazy: Collection[Node]) -> list[Node]:
+    """Move `lazy` nodes, and views of their results, to just before their first use."""
+    waiting: dict[Var, Node] = {}
+    placed: list[Node] = []
+
+    def place(node: Node) -> None:
+        for var in node.inputs:
+            if var in waiting:
+                place(waiting.pop(var))
+        placed.append(node)
+
+    for node in nodes:
+        if node in lazy or (node.memory[:1] in ([Memory.VIEW], [Memory.WHOLE]) and node.inputs[0] in waiting):
+            waiting[node.outputs[0]] = node
+        else:
+            place(node)
+    return placed + list(waiting.values())
+
+
 def postpone_updates(nodes: list[Node]) -> list[Node]:
     """Order a loop's body so that reads of a buffer come before the update that destroys it."""
     start = next(position for position, node in enumerate(nodes) if node.kernel is leave_loop) + 1

@@ -8,9 +8,9 @@ import numpy as np
 from xla_runner.errors import RunnerError
 from xla_runner.hlo import groups
 from xla_runner.hlo.module import Module
-from xla_runner.interpreter import devices, ops
+from xla_runner.interpreter import buffers, devices, ops
 from xla_runner.interpreter.devices import Host
-from xla_runner.interpreter.graph import Kernel, Node
+from xla_runner.interpreter.graph import Kernel, Node, Val
 from xla_runner.interpreter.lowering import Lowering, Observer
 from xla_runner.interpreter.numerics import Numerics
 from xla_runner.limits import DEFAULT_TIMEOUT
@@ -31,10 +31,24 @@ class Program:
     ) -> None:
         self.module = module
         lowering = Lowering(module, numerics, ops.dynamic.lower_dynamic, observer, instrument)
+
+        def argument(leaf: ArrayShape) -> Val:
+            if leaf.dynamic:
+                var = lowering.parameter_var(leaf.dims, leaf.type.dtype)
+                storage = numerics.storage(leaf.type)
+                return lowering.emit_vals(lambda array: [array.astype(storage)], [var], [leaf])[0]
+            var = lowering.cast(lowering.parameter_var(leaf.dims, leaf.type.dtype), numerics.storage(leaf.type))
+            return Val(leaf.type, leaf.dims, var)
+
         with np.errstate(all="ignore"):
-            result = lowering.call(module.entry, lowering.declared_parameters(module.entry))
+            arguments = shapes.map_tree(argument, module.parameter_shapes)
+            widenings = set(lowering.scope.nodes)
+            result = lowering.call(module.entry, arguments)
             result = ops.control.conform(lowering, result, module.result_shape)
             outputs = [lowering.dense(val) for val in shapes.leaves(result)]
+        if widenings:
+            # All of a large model's weights in f64 at once would not fit.
+            lowering.scope.nodes = buffers.just_in_time(lowering.scope.nodes, widenings)
         self.function = lowering.compile(lowering.scope, outputs)
         self.open_answers = lowering.open_answers
         fresh = set(self.function.fresh)
@@ -62,10 +76,7 @@ class Program:
         return results * (count // len(results))
 
     def _run_one(self, arguments: Sequence[Value]) -> Value:
-        inputs: list[Any] = [
-            np.False_ if array is None else np.asarray(array, var.dtype)[()]
-            for array, var in zip(shapes.leaves(tuple(arguments)), self.function.parameters, strict=True)
-        ]
+        inputs = [np.False_ if array is None else array[()] for array in shapes.leaves(tuple(arguments))]
         outputs = map(_finished, self.function.call(*inputs), self._declared, self._shared)
         result: Value = shapes.unflatten(self.module.result_shape, outputs)
         return result

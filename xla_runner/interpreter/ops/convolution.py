@@ -16,7 +16,7 @@ from xla_runner.interpreter.ops import sums
 from xla_runner.interpreter.ops.dot import matmul
 from xla_runner.interpreter.ops.movement import padded_dims, padded_regions, sliced
 from xla_runner.interpreter.ops.windows import Slide, slides
-from xla_runner.parallel import parallel_map, spans
+from xla_runner.parallel import parallel_map, parallel_products, spans
 
 # Elements of unfolded windows in one block.
 _UNFOLD = 1 << 19
@@ -54,7 +54,10 @@ def _blocks(extents: Sequence[int], weight: int) -> list[tuple[slice, ...]]:
         if inner <= _UNFOLD:
             break
     outer = [spans(extent, 1) for extent in extents[:depth]]
-    return list(itertools.product(*outer, spans(extents[depth], _UNFOLD // max(inner, 1))))
+    count = -(-extents[depth] // max(_UNFOLD // max(inner, 1), 1))
+    # An even number of equal blocks keeps two cores equally busy.
+    count += count % 2 * (count > 1)
+    return list(itertools.product(*outer, spans(extents[depth], -(-extents[depth] // count))))
 
 
 def _convolver(axes: Sequence[Slide]) -> Kernel:
@@ -85,12 +88,15 @@ def _convolver(axes: Sequence[Slide]) -> Kernel:
             return result
         matrices = np.moveaxis(kernel, -3, 0).reshape(groups, depth, outputs)
         by_group = np.moveaxis(windows, -2, 0)
-        # Many rows at a time, or a large kernel would be read again for every few.
-        for block in _blocks(positions, min(groups * depth, _UNFOLD // 256) if depth < 1 << 15 else groups * depth):
+
+        def multiply(block: tuple[slice, ...]) -> None:
             devices.check_time()
-            unfolded = by_group[(slice(None), *block)].reshape(groups, -1, depth)
-            target = result[block]
+            unfolded, target = by_group[(slice(None), *block)].reshape(groups, -1, depth), result[block]
             target[...] = np.moveaxis(matmul(unfolded, matrices), 0, 1).reshape(target.shape)
+
+        # Many rows at a time, or a large kernel would be read again for every few.
+        weight = min(groups * depth, _UNFOLD // 256) if depth < 1 << 15 else groups * depth
+        parallel_products(multiply, _blocks(positions, weight))
         return result
 
     return convolve

@@ -9,12 +9,14 @@ import numpy as np
 from xla_runner.interpreter.builder import Builder, require
 from xla_runner.interpreter.graph import Kernel, Val
 from xla_runner.interpreter.lowering import Lowering, Op, rule
+from xla_runner.interpreter.numerics import cast
 from xla_runner.interpreter.ops import sums
 from xla_runner.interpreter.ops.conversion import convert
 from xla_runner.interpreter.ops.elementwise import arithmetic
 from xla_runner.interpreter.ops.movement import broadcast, reshape
 from xla_runner.literals.shapes import Dims
 from xla_runner.literals.types import F32
+from xla_runner.parallel import BLOCK, parallel_products, spans
 from xla_runner.proto.xla_data_pb2 import DotDimensionNumbers
 
 
@@ -59,15 +61,36 @@ class Contraction:
         return matmul(left, right).reshape(self.dims)
 
 
+def _in_column_blocks(product: Kernel, widen: Kernel) -> Kernel:
+    """Widens a large right operand a block at a time, in cache, and never as a whole."""
+
+    def matmul_in_blocks(lhs: Any, rhs: Any) -> Any:
+        result = np.empty((*lhs.shape[:-1], rhs.shape[-1]), lhs.dtype)
+
+        def multiply(span: slice) -> None:
+            result[..., span] = product(lhs, widen(rhs[..., span]))
+
+        parallel_products(multiply, spans(rhs.shape[-1], max(2 * BLOCK * rhs.shape[-1] // rhs.size, 128)))
+        return result
+
+    return matmul_in_blocks
+
+
 def dot(b: Builder, op: Op, lhs: Val, rhs: Val, numbers: DotDimensionNumbers) -> Val:
     plan = Contraction(lhs.dims, rhs.dims, numbers)
     operands, dtype = sums.product_operands(b, op, [lhs, rhs])
-    left, right = (
-        b.reshape(b.transpose(b.dense_wide(each, dtype), order), shape)
-        for each, order, shape in zip(operands, plan.orders, plan.shapes, strict=True)
-    )
-    dims = (*left.shape[:-1], right.shape[-1])
     kernel = sums.product_kernel(b, op, operands, dtype, plan.terms)(matmul)
+    stored = operands[1].var
+    # With few rows, reading the weights is most of the work.
+    streams = stored.dtype != dtype and stored.size > 16 * BLOCK and plan.shapes[0][-2] <= 64
+    inputs = [b.dense_wide(operands[0], dtype)]
+    if streams and not b.numerics.flush_subnormals:
+        kernel = _in_column_blocks(kernel, cast(stored.dtype, dtype))
+        inputs.append(b.dense(operands[1]))
+    else:
+        inputs.append(b.dense_wide(operands[1], dtype))
+    left, right = (b.reshape(b.transpose(var, order), shape) for var, order, shape in zip(inputs, plan.orders, plan.shapes, strict=True))
+    dims = (*left.shape[:-1], right.shape[-1])
     return b.rounded(op.type, plan.dims, b.reshape(b.emit(kernel, [left, right], dims, dtype), plan.dims))
 
 

@@ -51,6 +51,9 @@ def product_kernel(b: Builder, op: Op, operands: Sequence[Val], dtype: DType, te
     operand_eps = _OPERAND_EPS.get(config.algorithm, 0.0)
     if noise and not config.algorithm and PrecisionConfig.HIGHEST not in config.operand_precision:
         operand_eps = noise.dot_operand_eps * any(each.type.component is F32 for each in operands)
+    if op.type.bits < 32 and not operand_eps:
+        # Rounding to so few bits dwarfs what the order of an f32 sum can change.
+        return lambda kernel: kernel
     return lambda kernel: reorderable(b, kernel, op.type if op.type.bits >= 32 else F32, terms, operand_eps)
 
 
