@@ -31,7 +31,16 @@ def model(core, inputs, x, weights):
     x = layers(x, weights, 12)
     corner = op("slice", ArrayShape(F32, (1, 1)), x, slice_dimensions=[{"start": 0, "limit": 1, "stride": 1}] * 2)
     finite = op("is-finite", ArrayShape(PRED), op("reshape", ArrayShape(F32), corner))
-    gated = [op("select", each.shape, op("broadcast", each.shape._replace(type=PRED), finite), each, graphs.zeros(each.shape)) for each in inputs]
+    gated = [
+        op(
+            "select",
+            each.shape,
+            op("broadcast", each.shape._replace(type=PRED), finite),
+            each,
+            graphs.zeros(each.shape),
+        )
+        for each in inputs
+    ]
     results = graphs.arrays_of(graphs.inlined(core, gated))
     after = [op("reverse", each.shape, each, dimensions=range(len(each.shape.dims))) for each in results]
     return [layers(x, weights, 12), *after]
@@ -48,11 +57,17 @@ def buried(module, arguments, in_loop):
         return graphs.to_module(Graph(graphs.tuple_of(model(core, inputs, x, weights))), module)
     scalar = ArrayShape(S32)
     zero, one, three = (graphs.constant("count", np.array(each, np.int32)) for each in (0, 1, 3))
-    start = graphs.tuple_of([zero, weights, *inputs, x, *(graphs.zeros(each.shape) for each in graphs.arrays_of(core.root))])
+    start = graphs.tuple_of(
+        [zero, weights, *inputs, x, *(graphs.zeros(each.shape) for each in graphs.arrays_of(core.root))]
+    )
     state, seen = (op("parameter", start.shape, name="state") for _ in range(2))
     parts, fixed = graphs.arrays_of(state), 2 + len(inputs)
     results = model(core, parts[2:fixed], parts[fixed], parts[1])
     body = Graph(graphs.tuple_of([op("add", scalar, parts[0], one), *parts[1:fixed], *results]), "outer_body", [state])
-    condition = Graph(op("compare", ArrayShape(PRED), graphs.element(seen, 0), three, comparison_direction="LT"), "outer_condition", [seen])
+    condition = Graph(
+        op("compare", ArrayShape(PRED), graphs.element(seen, 0), three, comparison_direction="LT"),
+        "outer_condition",
+        [seen],
+    )
     loop = op("while", start.shape, start, name="outer").edited(called=[body, condition])
     return graphs.to_module(Graph(graphs.tuple_of(graphs.arrays_of(loop)[fixed:])), module)

@@ -8,7 +8,8 @@ from pathlib import Path
 import numpy as np
 
 import xla_runner
-from xla_runner.literals import shapes, types
+from xla_runner.literals import formats, shapes, types
+from xla_runner.literals.records import Iteration, Literal
 from xla_runner.reports.as_json import to_json
 
 ROOT = Path(__file__).parent.parent
@@ -78,3 +79,24 @@ ENDLESS = hlo(
     " go = pred[] compare(bits, most), direction=LT }",
     "step { n = s32[] parameter(0)\n m = s32[] multiply(n, n) }",
 )
+# The faulty platform gets this one wrong.
+FUSED = hlo(
+    "x = f32[4] parameter(0)\n y = f32[4] parameter(1)\n product = f32[4] multiply(x, y)\n rest = f32[4] subtract(product, x)"
+)
+
+
+def unary(opcode, dims="4"):
+    return hlo(f"x = f32[{dims}] parameter(0)\n y = f32[{dims}] {opcode}(x)")
+
+
+def write_files(**texts):
+    """Keyword `a_hlo` writes a.hlo in the current folder."""
+    for name, text in texts.items():
+        Path(".".join(name.rsplit("_", 1))).write_text(text)
+
+
+def write_record(path, *iterations):
+    """Each iteration is (arguments, result, reference_result), of which the last ones may be left out."""
+    with formats.recording(Path(path)) as keep:
+        for arguments, *results in iterations:
+            keep(Iteration([Literal.of(each) for each in arguments], *map(Literal.of, results)))

@@ -20,7 +20,17 @@ def timed(*words):
 
 
 def diagnosis():
-    heading("Buried miscompiles", "case", "in a loop", "instructions", "blamed", "passes", "blame over run", "reduced to", "reduce over run")
+    heading(
+        "Buried miscompiles",
+        "case",
+        "in a loop",
+        "instructions",
+        "blamed",
+        "passes",
+        "blame over run",
+        "reduced to",
+        "reduce over run",
+    )
     cases = csv.DictReader((SHARED / "miscompiles" / "cases.tsv").read_text().splitlines(), delimiter="\t")
     for name in (case["name"] for case in cases if case["verdict_on_jaxlib_0.10.2"] == "mismatch"):
         module = loading.load(path := SHARED / "miscompiles" / f"{name}.hlo")
@@ -35,4 +45,12 @@ def diagnosis():
             reduction, reducing = timed("reduce", text, "--inputs", inputs, "--output", folder / "reduced")
             command_seconds("run", folder / "reduced/module.hlo", "--inputs", folder / "reduced/module.pb", status=(1,))
             found = " ".join(blame["instructions"]), " ".join(blame["passes"])
-            row(name, in_loop, reduction["instructions_before"], *found, blaming / run, reduction["instructions_after"], reducing / run)
+            row(
+                name,
+                in_loop,
+                reduction["instructions_before"],
+                *found,
+                blaming / run,
+                reduction["instructions_after"],
+                reducing / run,
+            )

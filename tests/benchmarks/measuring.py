@@ -31,7 +31,9 @@ def inputs_of(path):
 
 
 def arguments_of(path, module):
-    return arguments_from(LiteralFile(inputs_of(path))[0], module) if inputs_of(path) else Generator(module).arguments(0)
+    return (
+        arguments_from(LiteralFile(inputs_of(path))[0], module) if inputs_of(path) else Generator(module).arguments(0)
+    )
 
 
 def seconds(work, repeats=1):
@@ -54,7 +56,9 @@ def command_seconds(*words, repeats=1, status=(0,), program="xla-runner"):
 
 def peer(*words, limit=PEER_LIMIT):
     """The peer's seconds by phase. A run that reaches the limit counts as the limit."""
-    finished = subprocess.run([SHARED / "peer" / "xla-peer", *map(str, words), f"--timeout={limit}"], capture_output=True, text=True)
+    finished = subprocess.run(
+        [SHARED / "peer" / "xla-peer", *map(str, words), f"--timeout={limit}"], capture_output=True, text=True
+    )
     if finished.returncode in (142, -14):
         return {"interpreter_s": limit, "total_s": limit}
     assert finished.returncode in (0, 1), (words, finished.stderr[-500:])
@@ -68,7 +72,13 @@ def with_peak_memory(*words):
         while process.poll() is None:
             try:
                 children = Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text().split()
-                peak = max(peak, sum(int(Path(f"/proc/{pid}/statm").read_text().split()[1]) * 4096 for pid in (process.pid, *children)))
+                peak = max(
+                    peak,
+                    sum(
+                        int(Path(f"/proc/{pid}/statm").read_text().split()[1]) * 4096
+                        for pid in (process.pid, *children)
+                    ),
+                )
             except OSError:
                 pass
             time.sleep(0.02)
@@ -87,5 +97,12 @@ def heading(title, *columns):
 
 
 def row(*cells):
-    texts = (f"{cell:,.0f}" if isinstance(cell, float) and cell >= 100 else f"{cell:.3g}" if isinstance(cell, float) else str(cell) for cell in cells)
+    texts = (
+        f"{cell:,.0f}"
+        if isinstance(cell, float) and cell >= 100
+        else f"{cell:.3g}"
+        if isinstance(cell, float)
+        else str(cell)
+        for cell in cells
+    )
     print("| " + " | ".join(texts) + " |", flush=True)

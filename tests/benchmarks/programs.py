@@ -99,7 +99,11 @@ def key_value_cache(dtype):
 
 @among(PROGRAMS)
 def multi_key_sort(dtype):
-    return (lambda *columns: lax.sort(columns, num_keys=3)), (integers(20, 30000), integers(300, 30000), normal(dtype, 30000))
+    return (lambda *columns: lax.sort(columns, num_keys=3)), (
+        integers(20, 30000),
+        integers(300, 30000),
+        normal(dtype, 30000),
+    )
 
 
 @among(PROGRAMS)

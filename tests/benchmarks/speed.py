@@ -21,7 +21,7 @@ from tests.benchmarks.measuring import (
     timed_set,
     with_peak_memory,
 )
-from tests.helpers import ADD, binary, hlo
+from tests.helpers import ADD, hlo
 from xla_runner.checking import judging
 from xla_runner.checking.comparison import Bounds
 from xla_runner.checking.inputs import Generator
@@ -51,14 +51,29 @@ def recorded(name, iteration):
 
 
 def against_the_peer(title, paths):
-    heading(title, "module", "HloEvaluator s", "reference s", "ratio", "ratio, cold with lowering", "peer total s", "run s", "ratio")
+    heading(
+        title,
+        "module",
+        "HloEvaluator s",
+        "reference s",
+        "ratio",
+        "ratio, cold with lowering",
+        "peer total s",
+        "run s",
+        "ratio",
+    )
     warm, cold, whole = [], [], []
     for path in paths:
         module = loading.load(path)
         arguments = arguments_of(path, module)
         # Both get the same arguments.
         record = recorded("arguments.pb", Iteration([Literal.of(each) for each in arguments[0]]))
-        theirs = peer(path, "--fast_path", f"--input={record}", "--on=interpreter" if module.is_optimized else "--on=cpu,interpreter")
+        theirs = peer(
+            path,
+            "--fast_path",
+            f"--input={record}",
+            "--on=interpreter" if module.is_optimized else "--on=cpu,interpreter",
+        )
         first = seconds(lambda: Program(module).run(arguments))  # noqa: B023
         ours = seconds(functools.partial(Program(module).run, arguments), 3)
         warm.append(theirs["interpreter_s"] / ours)
@@ -69,7 +84,16 @@ def against_the_peer(title, paths):
             whole.append(theirs["total_s"] / run)
             cells = [float(theirs["total_s"]), run, whole[-1]]
         row(path.stem, float(theirs["interpreter_s"]), ours, warm[-1], cold[-1], *cells)
-    row("geometric mean", "", "", geometric_mean(warm), geometric_mean(cold), "", "", geometric_mean(whole) if whole else "")
+    row(
+        "geometric mean",
+        "",
+        "",
+        geometric_mean(warm),
+        geometric_mean(cold),
+        "",
+        "",
+        geometric_mean(whole) if whole else "",
+    )
 
 
 def timed():
@@ -104,11 +128,16 @@ def overheads():
     imports = command_seconds("-c", "import numpy, ml_dtypes, jaxlib._jax", repeats=10, program="python")
     ours = command_seconds("run", small, repeats=10)
     row("one op, over the bare imports", imports, ours, ours / imports)
-    theirs, ours = peer(small, "--iterations=1000")["total_s"], command_seconds("run", small, "--iterations=1000", repeats=2)
+    theirs, ours = (
+        peer(small, "--iterations=1000")["total_s"],
+        command_seconds("run", small, "--iterations=1000", repeats=2),
+    )
     row("1,000 iterations, the peer over ours", theirs, ours, theirs / ours)
     expected = np.random.default_rng(0).random(50_000_000, np.float32)
     actual = expected * np.float32(1 + 1e-6)
-    theirs = peer(f"--inspect={recorded('pair.pb', Iteration([], Literal.of(actual), Literal.of(expected)))}")["compare_s"]
+    theirs = peer(f"--inspect={recorded('pair.pb', Iteration([], Literal.of(actual), Literal.of(expected)))}")[
+        "compare_s"
+    ]
     ours = seconds(lambda: judging.judge([actual], [expected], Bounds(1e-3, 1e-3)), 2)
     row("comparing 50 M f32, the peer over ours", theirs, ours, theirs / ours)
     arrays = {
@@ -170,7 +199,10 @@ def scaling():
         small, large = (_evaluation_seconds(loading.load(text)) for text in texts)
         row(name, small, large, large / small)
     module = written("wide.hlo", _chain(1_000_000, 2))
-    few, many = (with_peak_memory("run", module, f"--iterations={count}", f"--record={module}.pb")[1] / 1e6 for count in (20, 200))
+    few, many = (
+        with_peak_memory("run", module, f"--iterations={count}", f"--record={module}.pb")[1] / 1e6
+        for count in (20, 200)
+    )
     row("iterations, recorded: peak MB", few, many, many / few)
 
 
@@ -186,7 +218,10 @@ def large():
     ours, peak, output = with_peak_memory("run", gemma)
     row(f"gemma3_1b on both sides ({output.split()[0]}), over the peer on cpu alone: s", theirs, ours, ours / theirs)
     row("its peak GB", "", peak / 1e9, "")
-    on_xla, on_reference = (with_peak_memory("run", mobilenet, f"--platform={each}", "--reference-platform=none") for each in ("cpu", "interpreter"))
+    on_xla, on_reference = (
+        with_peak_memory("run", mobilenet, f"--platform={each}", "--reference-platform=none")
+        for each in ("cpu", "interpreter")
+    )
     assert on_xla[2].startswith("ran") and on_reference[2].startswith("ran")
     row("mobilenet_v2 on the reference, over XLA:CPU: s", on_xla[0], on_reference[0], on_reference[0] / on_xla[0])
     row("its peak GB", on_xla[1] / 1e9, on_reference[1] / 1e9, on_reference[1] / on_xla[1])
@@ -194,7 +229,10 @@ def large():
 
 def commands():
     heading("Each command and call, over the same module's `run`", "what", "one op s", "ratio", "ResNet-50 s", "ratio")
-    timings = [_each_command(name, text) for name, text in (("small", ADD), ("large", (MODELS / "resnet50_keras_jax_f32.hlo").read_text()))]
+    timings = [
+        _each_command(name, text)
+        for name, text in (("small", ADD), ("large", (MODELS / "resnet50_keras_jax_f32.hlo").read_text()))
+    ]
     for name in timings[0]:
         row(name, *(cell for each in timings for cell in (each[name], each[name] / each["run"])))
 
@@ -220,5 +258,7 @@ def _each_command(name, text):
     for platform in ("cpu", "interpreter"):
         function = xla_runner.compile(module, platform)
         times[f"compile() on {platform}"] = seconds(functools.partial(xla_runner.compile, module, platform))
-        times[f"run() on {platform}"] = seconds(functools.partial(function.run, *Generator(function.module).arguments(0)[0]), 3)
+        times[f"run() on {platform}"] = seconds(
+            functools.partial(function.run, *Generator(function.module).arguments(0)[0]), 3
+        )
     return times

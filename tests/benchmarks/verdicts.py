@@ -5,7 +5,6 @@ from collections import Counter
 
 import numpy as np
 
-import xla_runner
 from tests.benchmarks.measuring import arguments_of, heading, inputs_of, models, row
 from xla_runner.checking import comparison, judging
 from xla_runner.checking.check import run_check
@@ -40,7 +39,11 @@ def alarms():
             fixed.append(_fails_fixed(outcome.result, outcome.expected))
 
         verdicts = Counter(run_check(path, Options(**options), listener=compare).verdict for options in runs)
-        row(path.stem, ", ".join(f"{count} {verdict}" for verdict, count in verdicts.items()), f"{sum(fixed)} of {len(fixed)}")
+        row(
+            path.stem,
+            ", ".join(f"{count} {verdict}" for verdict, count in verdicts.items()),
+            f"{sum(fixed)} of {len(fixed)}",
+        )
 
 
 def _fails_fixed(result, expected):
@@ -55,7 +58,12 @@ def _output_faults(array):
         flipped[np.argmax(np.where(np.isfinite(flat), np.abs(flat), 0))] *= -1
     tail = max(len(flat) // 100, 1)
     stale[-tail:] = flat[:tail]
-    faults = {"zeroed": np.zeros_like(flat), "shifted by one": np.roll(flat, 1), "one sign": flipped, "stale tail": stale}
+    faults = {
+        "zeroed": np.zeros_like(flat),
+        "shifted by one": np.roll(flat, 1),
+        "one sign": flipped,
+        "stale tail": stale,
+    }
     if element.is_inexact:
         faults["scaled"] = flat * (1.2 if element.bits == 16 else 1.01)
     # A fault that changes no value is none.
@@ -71,17 +79,23 @@ def _mutated(module, chooser):
     eligible = {
         "op": lambda each: each.opcode in SWAPS or each.opcode == "compare",
         "constant": lambda each: each.opcode == "constant" and not each.shape.tuple_shapes,
-        "dimension": lambda each: each.opcode in ("dot", "convolution", "transpose", "broadcast", "iota", "reduce", "reverse", "slice"),
+        "dimension": lambda each: (
+            each.opcode in ("dot", "convolution", "transpose", "broadcast", "iota", "reduce", "reverse", "slice")
+        ),
     }
     each = chooser.choice([each for each in instructions if eligible[kind](each)] or instructions)
     if each.opcode == "compare":
-        each.comparison_direction = chooser.choice([name for name in ("LT", "GT", "LE", "NE") if name != each.comparison_direction])
+        each.comparison_direction = chooser.choice(
+            [name for name in ("LT", "GT", "LE", "NE") if name != each.comparison_direction]
+        )
     elif each.opcode in SWAPS:
         each.opcode = SWAPS[each.opcode]
     elif each.opcode == "constant":
         value = codec.from_proto(each.literal)
         wide = comparison.widen(value)
-        each.literal.CopyFrom(codec.to_proto(np.asarray(wide * 1.25 + 0.125 if wide.dtype.kind == "f" else wide + 1).astype(value.dtype)))
+        each.literal.CopyFrom(
+            codec.to_proto(np.asarray(wide * 1.25 + 0.125 if wide.dtype.kind == "f" else wide + 1).astype(value.dtype))
+        )
     elif each.opcode == "convolution":
         each.convolution_dimension_numbers.kernel_spatial_dimensions.reverse()
     elif each.opcode == "slice" and each.slice_dimensions[-1].start:
@@ -112,7 +126,9 @@ def faults():
 
             def tally(kind, name, result, trial=trial, correct=correct, counts=counts):
                 caught = trial.judged(correct.arguments, result, correct.expected).verdict == "mismatch"
-                counts.update({kind: 1, f"{kind} caught": caught, f"{kind} fixed": _fails_fixed(result, correct.expected)})
+                counts.update(
+                    {kind: 1, f"{kind} caught": caught, f"{kind} fixed": _fails_fixed(result, correct.expected)}
+                )
                 if not caught:
                     print(f"missed: {name}")
 
@@ -120,7 +136,9 @@ def faults():
             # The first output, which is the model's answer, and the largest.
             for position in {0, max(range(len(leaves)), key=lambda at: leaves[at].size)}:
                 for name, faulty in _output_faults(leaves[position]).items():
-                    result = shapes.unflatten(module.result_shape, [*leaves[:position], faulty, *leaves[position + 1 :]])
+                    result = shapes.unflatten(
+                        module.result_shape, [*leaves[:position], faulty, *leaves[position + 1 :]]
+                    )
                     tally("output", f"{name}, output {position}", [result])
             exact = Program(module, Numerics("f64")).run(arguments)
             # For an f64 model, how far the two sides are from each other stands in for its rounding noise.
@@ -129,7 +147,11 @@ def faults():
                 try:
                     mutant = _mutated(module, chooser)
                     if (_distances(Program(mutant, Numerics("f64")).run(arguments, 5), exact) > 10 * noise).any():
-                        tally("module", "a module fault", registry.compile_on("cpu", mutant, Settings(timeout=5)).start(arguments)())
+                        tally(
+                            "module",
+                            "a module fault",
+                            registry.compile_on("cpu", mutant, Settings(timeout=5)).start(arguments)(),
+                        )
                 except RunnerError:
                     continue
                 if counts["module"] == MODULE_FAULTS_PER_MODEL:
@@ -140,4 +162,6 @@ def faults():
 
 
 def _shares(counts):
-    return [f"{counts[f'{kind} {how}']} of {counts[kind]}" for kind in ("output", "module") for how in ("caught", "fixed")]
+    return [
+        f"{counts[f'{kind} {how}']} of {counts[kind]}" for kind in ("output", "module") for how in ("caught", "fixed")
+    ]

@@ -101,9 +101,10 @@ class Trial:
     @cached_property
     def _arbiter(self) -> "Arbiter":
         from xla_runner.checking.arbitration import Arbiter
+        from xla_runner.platforms.interpreter import InterpreterExecutable
 
         sides = list(filter(None, (self.target, self.reference)))
-        declared = next((each.program for each in sides if hasattr(each, "program")), None)
+        declared = next((each.program for each in sides if isinstance(each, InterpreterExecutable)), None)
         return Arbiter(self.module, self.options.timeout, max(each.dot_operand_eps for each in sides), declared)
 
     def _repeated(self, first: Outcome) -> Outcome:

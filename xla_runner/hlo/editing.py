@@ -43,7 +43,7 @@ class Editor:
         return kept
 
     def add(self, opcode: str, shape: Shape, operands: Iterable[Instruction] = (), **fields: Any) -> Instruction:
-        fields.setdefault("name", f"{opcode}.added.{self._next_id}")
+        fields.setdefault("name", f"{opcode}.c{self.computation.id}.{self._next_id % (1 << 32)}")
         fields.setdefault("id", self._next_id)
         self._next_id += 1
         operand_ids = [operand.id for operand in operands]

@@ -18,6 +18,8 @@ Computation: TypeAlias = HloComputationProto
 
 # The custom call that stands for a constant which the text gave as {...}.
 ELIDED = "xla_runner.elided_constant"
+# In an op's name, what precedes a source line that has no other place.
+SOURCE_MARK = " @source "
 _SHARDING_TARGETS = ("Sharding", "SPMD", "xla.sdy.")
 
 
@@ -135,10 +137,12 @@ def source_line(module: Module, instruction: Instruction) -> str:
     metadata, index = instruction.metadata, module.proto.stack_frame_index
     if metadata.source_file:
         return f"{metadata.source_file}:{metadata.source_line}"
+    if metadata.stack_frame_id <= 0:
+        return metadata.op_name.partition(SOURCE_MARK)[2]
     try:
         # These tables are numbered from 1.
         frame = index.stack_frames[metadata.stack_frame_id - 1]
         location = index.file_locations[frame.file_location_id - 1]
-        return f"{index.file_names[location.file_name_id - 1]}:{location.line}" * (metadata.stack_frame_id > 0)
+        return f"{index.file_names[location.file_name_id - 1]}:{location.line}"
     except IndexError:
         return ""

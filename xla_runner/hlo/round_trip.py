@@ -1,7 +1,7 @@
 """jaxlib runs its passes only on StableHLO, so an unoptimised module is converted to that and back."""
 
 from xla_runner.hlo import editing
-from xla_runner.hlo.module import Module
+from xla_runner.hlo.module import SOURCE_MARK, Module, source_line
 from xla_runner.literals import shapes
 
 
@@ -12,10 +12,8 @@ def uses_shardy(module: Module) -> bool:
 
 
 def prepared(module: Module) -> Module:
-    """Without the annotations that the conversion trips over. None of them changes what is computed."""
+    """With annotations changed so that they survive the conversion. None of them affects what is computed."""
     shardy = uses_shardy(module)
-    if not shardy and not any(call.is_composite for call in module.find("call")):
-        return module
     proto = editing.copy_of(module)
     for computation in proto.computations:
         for each in computation.instructions:
@@ -25,6 +23,9 @@ def prepared(module: Module) -> Module:
             if shardy:
                 # A GSPMD sharding beside Shardy's own makes XLA switch Shardy off.
                 each.ClearField("sharding")
+            # Of the metadata, only the op's name comes through.
+            if source := source_line(module, each):
+                each.metadata.op_name = f"{each.metadata.op_name or each.name}{SOURCE_MARK}{source}"
     return module.replace(proto=proto)
 
 

@@ -120,7 +120,7 @@ class _Writer:
         for word in (word for each in self.inputs for word in self._words(self._flat(each))):
             salted = self._apply("add", word, self._mix(self._positions(U32, self._shape(word).size)))
             state = self._mix(
-                self._apply("add", self._apply("multiply", state, 3), self._reduce("add", self._mix(salted), 1))
+                self._apply("add", self._apply("multiply", state, 3), self._reduce("add", self._mix(salted), 0))
             )
         return state
 

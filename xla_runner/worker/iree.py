@@ -53,7 +53,13 @@ def _to_device(runtime: Any, device: Any, array: Any) -> Any:
     if array.dtype.name != "bfloat16":
         return array
     # IREE's bindings know no ml_dtypes, so bf16 travels as its bits.
-    return runtime.asdevicearray(device, array.view(np.uint16), element_type=runtime.HalElementType.BFLOAT_16)
+    return device.allocator.allocate_buffer_copy(
+        memory_type=runtime.MemoryType.DEVICE_LOCAL,
+        allowed_usage=runtime.BufferUsage.DEFAULT,
+        device=device,
+        buffer=array.view(np.uint16),
+        element_type=runtime.HalElementType.BFLOAT_16,
+    )
 
 
 def _to_host(result: Any, dtype: Any) -> Any:

@@ -55,6 +55,6 @@ def _make_main(module: Any, function: str | None) -> None:
         if old in functions:
             ir.SymbolTable.replace_all_symbol_uses(old, new, module.operation)
             ir.SymbolTable.set_symbol_name(functions[old], new)
-    if "main" in functions:
-        ir.SymbolTable.set_visibility(functions["main"], "private")
-    ir.SymbolTable.set_visibility(functions[function], "public")
+    for name, visibility in (("main", "private"), (function, "public")):
+        if name in functions:
+            functions[name].attributes["sym_visibility"] = ir.StringAttr.get(visibility)

@@ -89,7 +89,10 @@ def dot(b: Builder, op: Op, lhs: Val, rhs: Val, numbers: DotDimensionNumbers) ->
         inputs.append(b.dense(operands[1]))
     else:
         inputs.append(b.dense_wide(operands[1], dtype))
-    left, right = (b.reshape(b.transpose(var, order), shape) for var, order, shape in zip(inputs, plan.orders, plan.shapes, strict=True))
+    left, right = (
+        b.reshape(b.transpose(var, order), shape)
+        for var, order, shape in zip(inputs, plan.orders, plan.shapes, strict=True)
+    )
     dims = (*left.shape[:-1], right.shape[-1])
     return b.rounded(op.type, plan.dims, b.reshape(b.emit(kernel, [left, right], dims, dtype), plan.dims))
 

@@ -26,6 +26,7 @@ from xla_runner.literals import shapes
 from xla_runner.literals.shapes import ArrayShape, Dims
 from xla_runner.literals.types import DType
 
+OPEN_INIT = "how often a reduction applies an initial value that is no identity"
 # A fold of up to this many elements goes one at a time, as XLA's interpreter does.
 _FOLD_IN_ORDER_UP_TO = 64
 # numpy is slow to reduce along a last axis this short.
@@ -72,6 +73,25 @@ def _sum_in_order(axes: Dims, storage: DType, accumulator: DType) -> Kernel:
         return np.expand_dims(np.add.accumulate(rows, -1)[..., -1], axes).astype(accumulator)
 
     return sum_in_order
+
+
+def initial_value(b: Lowering, opcode: str, init: Val, terms: int) -> Val:
+    """What the initial value contributes. A back end may apply it any number of times, or not at all."""
+    wide, choices = b.wide(init), b.numerics.choices
+    identity = identity_of(opcode, wide.dtype)
+    # Idempotent ops give the same for any number of times above none.
+    if opcode not in ("add", "multiply", "xor") or (wide.scope is None and wide.constant == identity):
+        return init
+    b.open_answers.add(OPEN_INIT)
+    if choices is None:
+        return init
+
+    def repeated(value: Any) -> list[Any]:
+        times = choices.generator(OPEN_INIT).choice([0, 2, 3, terms + 1])
+        total = MONOIDS[opcode].reduce(np.broadcast_to(value, times), dtype=value.dtype) if times else identity
+        return [np.asarray(total).astype(init.var.dtype)]
+
+    return b.emit_vals(repeated, [wide], [init])[0]
 
 
 def reduce_monoid(b: Builder, opcode: str, x: Val, axes: Dims, init: Val | None = None) -> Val:
@@ -191,7 +211,8 @@ def _reduce(b: Lowering, op: Op, *operands: Val) -> Tree:
     axes = tuple(sorted(op.proto.dimensions))
     require(len(set(axes) & set(range(len(source)))) == len(axes), "its dimensions are not valid")
     if len(arrays) == 1 and (opcode := monoid_of(reducer, inits[0].type)):
-        return declared(b, op, [reduce_monoid(b, opcode, arrays[0], axes, inits[0])])
+        init = initial_value(b, opcode, inits[0], math.prod(source[axis] for axis in axes))
+        return declared(b, op, [reduce_monoid(b, opcode, arrays[0], axes, init)])
     if len(arrays) == 2 and len(axes) == 1 and (find := _arg_extremum(b, reducer, arrays[0], arrays[1], axes[0])):
         return _reduce_by_position(b, op, find, [*arrays, *inits], axes[0])
     combine = vectorised(b, reducer, inits * 2)

@@ -15,7 +15,7 @@ from xla_runner.interpreter.ops import scalar_math, sums
 from xla_runner.interpreter.ops.conversion import convert
 from xla_runner.interpreter.ops.elementwise import arithmetic, kernel_of
 from xla_runner.interpreter.ops.movement import Padding, pad, padded_dims
-from xla_runner.interpreter.ops.reduction import accumulator_of, declared, split_operands
+from xla_runner.interpreter.ops.reduction import accumulator_of, declared, initial_value, split_operands
 from xla_runner.interpreter.ops.subcomputations import MONOIDS, identity_of, monoid_of, vectorised
 from xla_runner.literals.shapes import ArrayShape, Dims
 from xla_runner.proto.xla_data_pb2 import Window
@@ -120,6 +120,7 @@ def _slide_monoid(opcode: str, combine: Kernel, axis: int, slide: Slide, accumul
 def _reduce_window_monoid(b: Lowering, opcode: str, x: Val, init: Val, axes: Sequence[Slide]) -> Val:
     var = b.dense_wide(x)
     terms = math.prod(slide.size for slide in axes)
+    init = initial_value(b, opcode, init, terms)
     accumulator = accumulator_of(b, opcode, x) if terms > 16 else var.dtype
     identity = b.constant(identity_of(opcode, var.dtype))
     var = pad(b, var, identity, [(0, 0, 0) if slide.direction else slide.padding for slide in axes])
