@@ -15,12 +15,11 @@ if TYPE_CHECKING:
 
 
 def _plan_of(path: Path, profile: bool, inputs: Path | None, options: dict[str, Any]) -> "ExecutionPlan":
+    from xla_runner.api.compiled import compile
     from xla_runner.checking.inputs import Generator, arguments_from
     from xla_runner.hlo import loading
     from xla_runner.literals.formats import LiteralFile
     from xla_runner.plans.plan import ExecutionPlan
-    from xla_runner.plans.planning import plan_of
-    from xla_runner.platforms.compiled import compile
 
     if "#" not in path.name and (saved := ExecutionPlan.load(path)):
         return saved
@@ -28,7 +27,7 @@ def _plan_of(path: Path, profile: bool, inputs: Path | None, options: dict[str, 
     # A plan shows no values, so elided constants may be made up.
     module = Generator(loading.load(path, reading)).with_constants()
     stored = LiteralFile(inputs)[0] if inputs else module.literals
-    return plan_of(compile(module, **options), profile, arguments_from(stored, module) if stored else None)
+    return compile(module, **options).plan(profile, arguments_from(stored, module) if stored else None)
 
 
 @click.command()
@@ -152,9 +151,9 @@ def advise(module: Path, channel: Path, record: Path | None, as_json: bool, **op
       xla-runner advise mock/module.hlo --channel pipe --record decisions.pb
     """
     flags.start_worker()
+    from xla_runner.api.compiled import compile
     from xla_runner.literals import formats
     from xla_runner.mocks import advising
-    from xla_runner.platforms.compiled import compile
     from xla_runner.reports.as_json import to_json
 
     function = compile(module, **flags.with_plugins_loaded(options))

@@ -67,10 +67,10 @@ def execute(module: Path, arguments: Path, results: Path, **options: Any) -> Non
       xla-runner exec --module=model.mlir --function=main --arguments=in.pb --results=out.pb
     """
     flags.start_worker()
-    from xla_runner.platforms import protocol
-    from xla_runner.platforms.compiled import compile
+    from xla_runner.api import serving
+    from xla_runner.api.compiled import compile
 
-    protocol.execute(compile(module, **flags.with_plugins_loaded(options)), arguments, results)
+    serving.execute(compile(module, **flags.with_plugins_loaded(options)), arguments, results)
 
 
 @click.command()
@@ -83,7 +83,7 @@ def platforms(as_json: bool) -> None:
       xla-runner platforms
     """
     flags.start_worker()
-    from xla_runner.platforms.survey import survey
+    from xla_runner.api.survey import survey
     from xla_runner.reports.as_json import to_json
     from xla_runner.reports.terminal import Terminal
 

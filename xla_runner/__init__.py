@@ -4,6 +4,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from xla_runner.api.compiled import CompiledFunction as CompiledFunction
+    from xla_runner.api.compiled import compile as compile
     from xla_runner.checking.check import check as check
     from xla_runner.checking.check import replay as replay
     from xla_runner.checking.stored import compare as compare
@@ -13,16 +15,14 @@ if TYPE_CHECKING:
     from xla_runner.interpreter.ops.custom_calls import CustomCall as CustomCall
     from xla_runner.interpreter.ops.custom_calls import register_custom_call as register_custom_call
     from xla_runner.mocks.models import mock as mock
-    from xla_runner.platforms.compiled import CompiledFunction as CompiledFunction
-    from xla_runner.platforms.compiled import compile as compile
 
 # Imported on first use, so that `xla-runner --help` loads neither numpy nor protobuf.
 _HOMES = {
-    "CompiledFunction": "platforms.compiled",
+    "CompiledFunction": "api.compiled",
     "CustomCall": "interpreter.ops.custom_calls",
     "RunnerError": "errors",
     "check": "checking.check",
-    "compile": "platforms.compiled",
+    "compile": "api.compiled",
     "register_custom_call": "interpreter.ops.custom_calls",
     "blame": "diagnosis.blame",
     "reduce": "diagnosis.reduce",

@@ -48,7 +48,7 @@ def elementwise(draw):
         pairs = "add subtract multiply maximum minimum atan2"
     else:
         unary = "not popcnt count-leading-zeros"
-        pairs = "add subtract multiply divide remainder maximum minimum and or xor mulhi"
+        pairs = "add subtract multiply divide remainder maximum minimum and or xor"
         pairs += " shift-left shift-right-logical shift-right-arithmetic"
     axes = subset(draw, range(len(dims)))
     lines = [

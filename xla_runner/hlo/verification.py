@@ -19,9 +19,10 @@ _PREAMBLE = re.compile(r"^(?:during context \[.*?\]: |RET_CHECK failure \(\S+\) 
 def check_structure(proto: HloModuleProto) -> None:
     """Refuse what no walk over the module could survive: dangling references, cycles, huge arrays."""
     depths: dict[int, int] = {}
+    expanded: dict[int, int] = {}
     for computation in proto.computations:
         defined: set[int] = set()
-        depth = 0
+        depth, size = 0, len(computation.instructions)
         for instruction in computation.instructions:
             if instruction.id in defined or not defined.issuperset(instruction.operand_ids):
                 raise InputError(f"{instruction.name}: its id is taken, or an operand is not defined before it")
@@ -29,7 +30,7 @@ def check_structure(proto: HloModuleProto) -> None:
             for number in instruction.called_computation_ids:
                 if number not in depths:
                     raise InputError(f"{instruction.name}: it calls a computation that is not defined before it")
-                depth = max(depth, depths[number] + 1)
+                depth, size = max(depth, depths[number] + 1), size + expanded[number]
         if computation.root_id not in defined or computation.id in depths:
             raise InputError(f"computation {computation.name} has no root, or its id is taken")
         numbers = [parameter.parameter_number for parameter in parameters(computation)]
@@ -37,7 +38,9 @@ def check_structure(proto: HloModuleProto) -> None:
             raise InputError(f"the parameters of {computation.name} are not numbered 0, 1, 2, ...")
         if depth > limits.MAX_CALL_DEPTH:
             raise InputError(f"computations are nested more than {limits.MAX_CALL_DEPTH} deep")
-        depths[computation.id] = depth
+        if size > limits.MAX_INSTRUCTIONS:
+            raise InputError(f"it has over {limits.MAX_INSTRUCTIONS:,} instructions once its calls are expanded")
+        depths[computation.id], expanded[computation.id] = depth, size
     if proto.entry_computation_id not in depths:
         raise InputError("the module has no entry computation")
 

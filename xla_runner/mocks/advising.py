@@ -11,6 +11,7 @@ from typing import IO
 import numpy as np
 
 from xla_runner import limits
+from xla_runner.api.compiled import CompiledFunction
 from xla_runner.checking.inputs import parameter_names
 from xla_runner.checking.trial import Outcome
 from xla_runner.errors import InputError, RunnerError, located
@@ -21,7 +22,6 @@ from xla_runner.literals.shapes import ArrayShape
 from xla_runner.literals.types import Array
 from xla_runner.mocks import presets, signatures
 from xla_runner.mocks.signatures import Tensor
-from xla_runner.platforms.compiled import CompiledFunction
 
 _LONGEST_LINE = 1 << 24
 

@@ -1,22 +1,17 @@
 """The plan of a compiled function, from whichever platform it is on."""
 
 import time
-from typing import TYPE_CHECKING
 
-from xla_runner.checking.inputs import Generator
 from xla_runner.errors import InputError
 from xla_runner.hlo.module import Module
 from xla_runner.literals import shapes
 from xla_runner.plans import of_interpreter, of_xla
 from xla_runner.plans.plan import SCHEMA_VERSION, ExecutionPlan, walk
 from xla_runner.platforms import registry
-from xla_runner.platforms.base import Arguments
+from xla_runner.platforms.base import Arguments, Executable
 from xla_runner.platforms.interpreter import InterpreterExecutable
 from xla_runner.platforms.xla import XlaExecutable
 from xla_runner.proto.plan_pb2 import Memory, Plan, PlanModel
-
-if TYPE_CHECKING:
-    from xla_runner.platforms.compiled import CompiledFunction
 
 
 def batch_size(module: Module) -> int | None:
@@ -30,23 +25,19 @@ def batch_size(module: Module) -> int | None:
     return leading if leading and any(len(leaf.dims) > 1 and leaf.dims[0] == leading for leaf in arguments) else None
 
 
-def plan_of(function: "CompiledFunction", profile: bool, arguments: Arguments | None = None) -> ExecutionPlan:
-    module, executable = function.module, function.executable
-    model = PlanModel(name=module.proto.name, platform=function.platform, batch_size=batch_size(module))
-    if profile:
-        arguments = arguments or Generator(module).arguments(0)
-        model.compile_seconds, model.run_seconds = (
-            function.compile_seconds,
-            min(_seconds(function, arguments) for _ in range(2)),
-        )
+def plan_of(module: Module, executable: Executable, platform: str, profile_on: Arguments | None) -> ExecutionPlan:
+    """With `profile_on`, the module is run on those arguments and timed."""
+    model = PlanModel(name=module.proto.name, platform=platform, batch_size=batch_size(module))
+    if profile_on:
+        model.run_seconds = min(_seconds(executable, profile_on) for _ in range(2))
     if isinstance(executable, InterpreterExecutable):
-        graph, memory = of_interpreter.describe(executable.program, arguments if profile else None)
-    elif isinstance(executable, XlaExecutable) and registry.is_xla(function.platform):
+        graph, memory = of_interpreter.describe(executable.program, profile_on)
+    elif isinstance(executable, XlaExecutable) and registry.is_xla(platform):
         graph, memory = of_xla.describe(executable)
-    elif profile:
+    elif profile_on:
         return ExecutionPlan(Plan(schema_version=SCHEMA_VERSION, model=model))
     else:
-        raise InputError(f"platform {function.platform} does not show what it runs; --profile still gives its times")
+        raise InputError(f"platform {platform} does not show what it runs; --profile still gives its times")
     model.memory.CopyFrom(memory)
     model.flops = sum(node.flops for _, node in walk(graph.nodes))
     if model.batch_size:
@@ -56,7 +47,7 @@ def plan_of(function: "CompiledFunction", profile: bool, arguments: Arguments | 
     return ExecutionPlan(Plan(schema_version=SCHEMA_VERSION, model=model, nodes=graph.nodes, edges=graph.edges))
 
 
-def _seconds(function: "CompiledFunction", arguments: Arguments) -> float:
+def _seconds(executable: Executable, arguments: Arguments) -> float:
     started = time.perf_counter()
-    function.executable.start(arguments)()
+    executable.start(arguments)()
     return time.perf_counter() - started

@@ -16,6 +16,10 @@ Arguments: TypeAlias = Sequence[Sequence[Value]]
 Pending: TypeAlias = Callable[[], list[Value]]
 
 
+def flag_strings(flags: Mapping[str, object] | None) -> dict[str, str]:
+    return {name.lstrip("-"): str(value) for name, value in (flags or {}).items()}
+
+
 @dataclass(frozen=True)
 class Settings:
     xla_flags: Mapping[str, str] = field(default_factory=dict)

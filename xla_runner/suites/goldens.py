@@ -22,7 +22,7 @@ from xla_runner.literals import formats, shapes
 from xla_runner.literals.formats import LiteralFile
 from xla_runner.literals.records import Iteration
 from xla_runner.platforms import registry
-from xla_runner.platforms.compiled import flag_strings
+from xla_runner.platforms.base import flag_strings
 from xla_runner.proto.report_pb2 import Report
 from xla_runner.suites import manifest
 from xla_runner.suites.manifest import Manifest

@@ -107,7 +107,7 @@ class Adapter:
         """Compile `module`. With `exact`, that replaces it after the passes have run."""
         if b"lapack_" in (exact or module) and hasattr(self._lapack, "initialize"):
             self._lapack.initialize()
-        arguments = runtime.mlir.hlo_to_stablehlo(module), self._devices, self._options(**settings)
+        arguments = _as_stablehlo(module), self._devices, self._options(**settings)
         if exact is None:
             executable = self._client.compile_and_load(*arguments)
         else:
@@ -165,6 +165,14 @@ class Adapter:
         if len(placed) == 1:
             return placed[0]
         return runtime.ArrayImpl(aval, self._placements[-1], placed, committed=True, _skip_checks=True)
+
+
+def _as_stablehlo(module: bytes) -> Any:
+    try:
+        return runtime.mlir.hlo_to_stablehlo(module)
+    except RuntimeError as error:
+        cause = str(error).partition("\n")[0].rpartition("error: ")[2]
+        raise RuntimeError(f"jaxlib {version.__version__} cannot convert the module to StableHLO: {cause}") from None
 
 
 def _typed(value: str) -> Any:

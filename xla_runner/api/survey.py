@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from xla_runner.api.compiled import compile
 from xla_runner.errors import RunnerError
 from xla_runner.platforms import registry
-from xla_runner.platforms.compiled import compile
 
 _PROBE = "HloModule probe\nENTRY main {\n x = f32[2] parameter(0)\n y = f32[2] negate(x)\n}"
 # These take a detail, so there is nothing to try.

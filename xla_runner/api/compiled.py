@@ -15,14 +15,10 @@ from xla_runner.literals import inline, shapes
 from xla_runner.literals.shapes import ArrayShape, Shape, Value
 from xla_runner.literals.types import TOKEN
 from xla_runner.platforms import registry
-from xla_runner.platforms.base import Executable, Settings
+from xla_runner.platforms.base import Executable, Settings, flag_strings
 
 if TYPE_CHECKING:
     from xla_runner.plans.plan import ExecutionPlan
-
-
-def flag_strings(flags: Mapping[str, object] | None) -> dict[str, str]:
-    return {name.lstrip("-"): str(value) for name, value in (flags or {}).items()}
 
 
 def compile(
@@ -69,11 +65,17 @@ class CompiledFunction:
     def device_count(self) -> int:
         return self.module.devices
 
-    def plan(self, profile: bool = False) -> "ExecutionPlan":
-        """The graph that the platform runs. `profile` also runs it, on generated arguments, and adds times."""
+    def plan(self, profile: bool = False, arguments: Sequence[Sequence[Any]] | None = None) -> "ExecutionPlan":
+        """The graph that the platform runs. `profile` adds times, on each device's `arguments` or on generated ones."""
+        from xla_runner.checking.inputs import Generator
         from xla_runner.plans.planning import plan_of
 
-        return plan_of(self, profile)
+        if not profile:
+            return plan_of(self.module, self.executable, self.platform, None)
+        given = [self._checked(each) for each in arguments or Generator(self.module).arguments(0)]
+        plan = plan_of(self.module, self.executable, self.platform, given)
+        plan.model.compile_seconds = self.compile_seconds
+        return plan
 
     def run(self, *arguments: Any, infeed: Iterable[Value] = (), outfeed: list[Value] | None = None) -> Any:
         """The result for `arguments`: arrays, nested tuples of them, and None for a token.

@@ -1,0 +1,1 @@
+"""Modules as Python functions, and what is built directly on them."""
