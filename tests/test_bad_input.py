@@ -187,7 +187,11 @@ def test_calls_that_multiply_are_refused_before_they_are_expanded():
     ]
     with pytest.raises(InputError, match="instructions once its calls are expanded"):
         loading.load(
-            hlo("x = f32[] parameter(0) y = f32[] call(x), to_apply=level40", "level0 { x = f32[] parameter(0) }", *calls)
+            hlo(
+                "x = f32[] parameter(0) y = f32[] call(x), to_apply=level40",
+                "level0 { x = f32[] parameter(0) }",
+                *calls,
+            )
         )
 
 

@@ -146,10 +146,11 @@ def faults():
             for _ in range(10 * MODULE_FAULTS_PER_MODEL):
                 try:
                     mutant = _mutated(module, chooser)
-                    if (_distances(Program(mutant, Numerics("f64")).run(arguments, 5), exact) > 10 * noise).any():
+                    moved = _distances(Program(mutant, Numerics("f64")).run(arguments, 5), exact)
+                    if (moved > 10 * noise).any():
                         tally(
                             "module",
-                            "a module fault",
+                            f"a module fault of {np.max(moved / np.maximum(noise, 1e-300)):.3g} times the noise",
                             registry.compile_on("cpu", mutant, Settings(timeout=5)).start(arguments)(),
                         )
                 except RunnerError:

@@ -168,6 +168,16 @@ def test_an_eigenvector_may_have_either_sign_but_no_other_length():
     )
 
 
+@pytest.mark.parametrize(("found", "expected"), [([9, 7], "rounding"), ([9, 99], "mismatch")])
+def test_an_approximate_top_k_may_miss_an_element(found, expected):
+    module = hlo(
+        """x = s32[10] iota(), iota_dimension=0 low = s32[] constant(0)
+        r = (s32[2]) custom-call(x, low), custom_call_target="ApproxTopK", called_computations={more}""",
+        "more { a = s32[] parameter(0) b = s32[] parameter(1) r = pred[] compare(a, b), direction=GT }",
+    )
+    assert verdict(module, None, lambda _: (array(found, "s32"),)).verdict == expected
+
+
 RNG = "a = f32[] constant(0) b = f32[] constant(1) r = f32[50] rng(a, b), distribution=rng_uniform"
 
 

@@ -1,5 +1,6 @@
 """Whether a difference is within what legal evaluations of this module, on these inputs, can give."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -52,6 +53,8 @@ class Arbiter:
 
         weigh(declared or self._program(Numerics()).run(arguments, self._timeout), "base", "")
         history = [remaining()]
+        patience = min(self._timeout, 5 + 30 * self._program(Numerics()).latest_seconds)
+        endless: Counter[Numerics] = Counter()
         for step in self._evaluations():
             if step is None:
                 history.append(remaining())
@@ -62,11 +65,11 @@ class Arbiter:
             if not remaining() and kind != "f64":
                 return
             try:
-                results = self._program(numerics).run(arguments, self._timeout)
+                if endless[numerics] < 2:
+                    weigh(self._program(numerics).run(arguments, patience), kind, cause)
             except TimeLimitError:
-                # A loop that waits for convergence may never end under noise; that is no evidence.
-                return
-            weigh(results, kind, cause)
+                # A loop that waits for convergence may never end when rounding changes; that is no evidence.
+                endless[numerics] += 1
 
     def _evaluations(self) -> Iterator[tuple[Numerics, str, str] | None]:
         """The likeliest explanations first. None ends a round of samples."""

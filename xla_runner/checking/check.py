@@ -39,8 +39,7 @@ def check(module: loading.Source, **options: Any) -> Report:
 
 def replay(module: loading.Source, record: "os.PathLike[str] | str | None" = None, **options: Any) -> Report:
     """Run the arguments in `record`, or in the module's own snapshot, and compare with the answer stored there."""
-    output = options.pop("output", None)
-    return run_check(module, Options(**options, inputs=record, record=output), replaying=True)
+    return run_check(module, Options(**options, inputs=record), replaying=True)
 
 
 def run_check(

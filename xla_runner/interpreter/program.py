@@ -1,5 +1,6 @@
 """A module lowered once, to be run many times."""
 
+import time
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -30,6 +31,7 @@ class Program:
         instrument: Callable[[Node], Kernel] | None = None,
     ) -> None:
         self.module = module
+        self.latest_seconds = 0.0
         lowering = Lowering(module, numerics, ops.dynamic.lower_dynamic, observer, instrument)
 
         def argument(leaf: ArrayShape) -> Val:
@@ -64,7 +66,7 @@ class Program:
         hosts: Sequence[Host] | None = None,
     ) -> list[Value]:
         """One result for each device's arguments. Arrays that may be an argument's or a constant are read-only."""
-        count = len(arguments)
+        count, started = len(arguments), time.monotonic()
         if self._alike:
             arguments = arguments[:1]
         try:
@@ -73,6 +75,7 @@ class Program:
             )
         except MemoryError as error:
             raise RunnerError(f"the interpreter ran out of memory: {error}") from None
+        self.latest_seconds = time.monotonic() - started
         return results * (count // len(results))
 
     def _run_one(self, arguments: Sequence[Value]) -> Value:

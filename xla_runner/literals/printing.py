@@ -37,7 +37,7 @@ def _nested(words: list[str], dims: tuple[int, ...], depth: int, position: int) 
     label = f" /*i{depth - 1}={position}*/" if rank > 3 and depth else ""
     step = math.prod(dims[depth + 1 :])
     children = [_nested(words[at * step : (at + 1) * step], dims, depth + 1, at) for at in range(size)]
-    return f"{{{label}" + "\n" * bool(size or label) + ",\n".join(children) + "\n}"
+    return f"{{{label}" + "\n" * bool(size or not label) + ",\n".join(children) + "\n}"
 
 
 def element_texts(array: Array, element: ElementType) -> list[str]:

@@ -138,5 +138,17 @@ def _approximate_top_k(b: Lowering, op: Op, *operands: Val) -> Tree:
     arrays, wanted = operands[: len(operands) // 2], op.leaves[0].dims
     differing = [axis for axis, size in enumerate(wanted) if size != arrays[0].dims[axis]]
     axis = differing[0] if differing else attributes(op.proto).get("reduction_dim", len(wanted) - 1)
-    order = sorting.sort_order(b, b.called(op), arrays, axis, wanted[axis], stable=False)
+    count, length, choices = wanted[axis], arrays[0].dims[axis], b.numerics.choices
+    may_miss = count < length and attributes(op.proto).get("recall_target") != 1
+    if may_miss:
+        b.open_answers.add(OPEN_RECALL)
+    candidates = min(2 * count + 2, length) if may_miss and choices else count
+    order = sorting.sort_order(b, b.called(op), arrays, axis, candidates, stable=False)
+    if may_miss and choices:
+
+        def miss_some(positions: Any) -> list[Any]:
+            found = choices.generator(OPEN_RECALL).choice(candidates, count, replace=False)
+            return [positions.take(np.sort(found), axis)]
+
+        [order] = b.emit_many(miss_some, [order], [(wanted, order.dtype)])
     return tuple(sorting.reordered(b, array, order, axis) for array in arrays)
