@@ -148,11 +148,11 @@ def faults():
                     mutant = _mutated(module, chooser)
                     moved = _distances(Program(mutant, Numerics("f64")).run(arguments, 5), exact)
                     if (moved > 10 * noise).any():
-                        tally(
-                            "module",
-                            f"a module fault of {np.max(moved / np.maximum(noise, 1e-300)):.3g} times the noise",
-                            registry.compile_on("cpu", mutant, Settings(timeout=5)).start(arguments)(),
-                        )
+                        result = registry.compile_on("cpu", mutant, Settings(timeout=5)).start(arguments)()
+                        # Where XLA compiles the change away, its side holds no fault.
+                        if not shapes.identical(tuple(result), tuple(correct.result)):
+                            size = np.max(moved / np.maximum(noise, 1e-300))
+                            tally("module", f"a module fault of {size:.3g} times the noise", result)
                 except RunnerError:
                     continue
                 if counts["module"] == MODULE_FAULTS_PER_MODEL:
