@@ -27,7 +27,6 @@ def blame(module: Path, **options: Any) -> int:
     Example:
       xla-runner blame model.hlo --inputs model.pb --html blame.html
     """
-    flags.start_worker()
     from xla_runner.diagnosis import blame as library
     from xla_runner.reports import as_json, summary
 
@@ -71,7 +70,6 @@ def reduce(module: Path, output: Path, **options: Any) -> int:
     Example:
       xla-runner reduce model.hlo --inputs model.pb --output bug/
     """
-    flags.start_worker()
     from xla_runner.checking import judging
     from xla_runner.diagnosis import reduce as library
     from xla_runner.reports import as_json

@@ -153,10 +153,3 @@ def with_plugins_loaded(flags: dict[str, Any]) -> dict[str, Any]:
 
     plugins.load_all(flags["plugins"])
     return given({**flags, "plugins": None})
-
-
-def start_worker() -> None:
-    """Let jaxlib load in its own process while this one loads numpy."""
-    from xla_runner.worker import launch
-
-    launch.start_early()

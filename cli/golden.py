@@ -34,8 +34,6 @@ def golden() -> None:
 
 def _each(action: str, folders: tuple[Path, ...], options: dict[str, Any]) -> int:
     session = Session.taking(options)
-    if not (session.jobs or 1) > 1:
-        flags.start_worker()
     from xla_runner.suites import goldens
 
     return session.run(

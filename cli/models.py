@@ -65,7 +65,6 @@ def plan(
     """
     if dot and (as_json or other):
         raise click.UsageError("--dot cannot be used with --json or --diff")
-    flags.start_worker()
     from xla_runner.plans import rendering
     from xla_runner.reports.as_json import to_json
 
@@ -125,7 +124,6 @@ def mock(signature: str | None, output: Path, constants: tuple[str, ...], as_jso
     named = dict(each.rsplit("=", 1) for each in constants if "=" in each)
     if len(constants) > 1 and len(named) < len(constants):
         raise click.UsageError("give one --constant for all outputs, or --constant NAME=VALUE once for each")
-    flags.start_worker()
     from xla_runner.mocks import models
     from xla_runner.reports.as_json import to_json
 
@@ -150,7 +148,6 @@ def advise(module: Path, channel: Path, record: Path | None, as_json: bool, **op
     Example:
       xla-runner advise mock/module.hlo --channel pipe --record decisions.pb
     """
-    flags.start_worker()
     from xla_runner.api.compiled import compile
     from xla_runner.literals import formats
     from xla_runner.mocks import advising

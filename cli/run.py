@@ -26,7 +26,6 @@ def run(modules: tuple[Path, ...], **options: Any) -> int:
     Example:
       xla-runner run model.hlo --iterations 10 --record model.pb
     """
-    flags.start_worker()
     from xla_runner.hlo import loading
 
     return Session.taking(options).run("run", loading.expand(modules), flags.given(options))
@@ -48,7 +47,6 @@ def replay(module: Path, **options: Any) -> int:
     Example:
       xla-runner replay model.hlo model.pb
     """
-    flags.start_worker()
     return Session.taking(options).run("replay", [module], flags.given(options))
 
 
@@ -66,7 +64,6 @@ def execute(module: Path, arguments: Path, results: Path, **options: Any) -> Non
     Example:
       xla-runner exec --module=model.mlir --function=main --arguments=in.pb --results=out.pb
     """
-    flags.start_worker()
     from xla_runner.api import serving
     from xla_runner.api.compiled import compile
 
@@ -82,7 +79,6 @@ def platforms(as_json: bool) -> None:
     Example:
       xla-runner platforms
     """
-    flags.start_worker()
     from xla_runner.api.survey import survey
     from xla_runner.reports.as_json import to_json
     from xla_runner.reports.terminal import Terminal

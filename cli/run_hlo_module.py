@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from xla_runner.errors import InputError
+from xla_runner.worker import launch
 
-from . import flags
 from .main import guarded
 
 DEFAULTS: dict[str, Any] = {
@@ -91,7 +91,7 @@ def _run() -> int:
         listed = "".join(f"  --{name}={str(value).lower()}\n" for name, value in DEFAULTS.items())
         print(f"{error}\n{_USAGE}{listed}{_EXAMPLE}".strip(), file=sys.stderr)
         return 1
-    flags.start_worker()
+    launch.start_early()
     from .upstream import Upstream
 
     if own["debug_options_file"]:

@@ -3,10 +3,11 @@
 import os
 import threading
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
 from functools import cache
 from typing import Any, TypeVar
+
+import numpy as np
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -16,12 +17,17 @@ THREADS = min(8, len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity"
 # Elements per block: a few f32 arrays of this size fit a core's L2 cache.
 BLOCK = 1 << 17
 
+# glibc hands freed memory back to the system, to be faulted in again, until it has seen a larger block freed.
+np.empty(30 << 20, np.uint8)
+
 _state = threading.local()
 _blas_limit = threading.Lock()
 
 
 @cache
-def _pool() -> ThreadPoolExecutor:
+def _pool() -> Any:
+    from concurrent.futures import ThreadPoolExecutor
+
     return ThreadPoolExecutor(THREADS - 1, "xla-runner")
 
 

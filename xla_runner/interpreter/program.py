@@ -1,7 +1,9 @@
 """A module lowered once, to be run many times."""
 
+import gc
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -22,7 +24,20 @@ from xla_runner.literals.types import TOKEN
 _AS_DECLARED = Numerics()
 
 
+@contextmanager
+def _without_collection() -> Iterator[None]:
+    """Lowering makes many objects and frees few, so looking for cycles among them only costs time."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            gc.enable()
+
+
 class Program:
+    @_without_collection()
     def __init__(
         self,
         module: Module,

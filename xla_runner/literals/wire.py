@@ -89,8 +89,10 @@ def _pack_block(values: Array) -> bytes | memoryview:
     for count in range(1, longest):
         lengths += (numbers >= 1 << 7 * count).view(np.uint8)
     words: Any = numbers
-    for kept, moved, distance in _SPREAD:
-        words = words & kept | (words & moved) << distance
+    for kept, moved, distance in _SPREAD[longest <= 4 :]:
+        shifted = words & moved
+        shifted <<= distance
+        words = np.bitwise_or(words & kept, shifted, out=shifted)
     sizes = lengths.astype(np.intp)
     words |= _CONTINUATION.take(sizes)
     ends = np.cumsum(sizes)
@@ -123,16 +125,25 @@ def unpack_varints(data: memoryview, dtype: DType) -> Array:
 def _unpack_block(block: Array, dtype: DType) -> Array:
     if block.max() < 0x80:
         return block
-    ends = np.flatnonzero(block < 0x80) + 1
-    starts = np.concatenate([[0], ends[:-1]])
+    ends = np.flatnonzero(block < 0x80)
+    starts = np.zeros_like(ends)
+    np.add(ends[:-1], 1, out=starts[1:])
     lengths = ends - starts
-    if lengths.max() > 10:
+    lengths += 1
+    longest = lengths.max()
+    if longest > 10:
         raise InputError("an integer is longer than ten bytes")
     padded = np.concatenate([block, np.zeros(10, np.uint8)])
-    words: Array = _at_every_byte(padded, "<u8")[starts] & _PAYLOAD.take(lengths)
-    for kept, moved, distance in reversed(_SPREAD):
-        words = words & kept | words >> distance & moved
-    if dtype.itemsize == 8 and lengths.max() > 8:
+    # `take` first copies the overlapping words apart, and is still quicker than indexing them.
+    words: Array = _at_every_byte(padded, "<u8" if longest > 4 else "<u4").take(starts)
+    words &= _PAYLOAD.astype(words.dtype).take(lengths)
+    for kept, moved, distance in reversed(_SPREAD[int(longest <= 4) :]):
+        limit = np.iinfo(words.dtype).max
+        shifted = words >> distance
+        shifted &= moved & limit
+        words &= kept & limit
+        words |= shifted
+    if dtype.itemsize == 8 and longest > 8:
         top = _at_every_byte(padded[8:], "<u2")[starts] & _PAYLOAD.take(np.maximum(lengths - 8, 0))
         words |= (top & 0x7F | top >> 1 & 0x80) << 56
     return words

@@ -5,7 +5,6 @@ import math
 from typing import Any
 
 import numpy as np
-from google.protobuf import json_format
 
 from xla_runner.interpreter.builder import require
 from xla_runner.interpreter.graph import Tree, Val
@@ -33,7 +32,7 @@ _ACTIVATIONS = {"RELU": scalar_math.rectify, "GELU": _gelu, "SILU": lambda x: x 
 def _gemm(b: Lowering, op: Op, lhs: Val, rhs: Val, *others: Val) -> Tree:
     config = json.loads(op.proto.backend_config)
     config = config.get("gemm_backend_config", config)
-    numbers = json_format.ParseDict(config["dot_dimension_numbers"], DotDimensionNumbers())
+    numbers = DotDimensionNumbers(**{name: map(int, axes) for name, axes in config["dot_dimension_numbers"].items()})
     epilogue, beta = config.get("epilogue", "DEFAULT").split("_"), float(config.get("beta", 0))
     output, rest = op.leaves[0], list(others)
     wide = types.from_dtype(output.type.compute)

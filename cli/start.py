@@ -1,0 +1,17 @@
+"""The entry point of `xla-runner`. It lets jaxlib start loading, in its own process, before anything else does."""
+
+import sys
+from typing import NoReturn
+
+_USE_XLA = ("run", "replay", "exec", "platforms", "blame", "reduce", "golden", "plan", "mock", "advise")
+
+
+def main() -> NoReturn:
+    words = sys.argv[1:]
+    if words and words[0] in _USE_XLA and not any(word.startswith(("--help", "-h", "--jobs", "-j")) for word in words):
+        from xla_runner.worker import launch
+
+        launch.start_early()
+    from . import main as commands
+
+    commands.main()
