@@ -151,8 +151,11 @@ def faults():
                         result = registry.compile_on("cpu", mutant, Settings(timeout=5)).start(arguments)()
                         # Where XLA compiles the change away, its side holds no fault.
                         if not shapes.identical(tuple(result), tuple(correct.result)):
-                            size = np.max(moved / np.maximum(noise, 1e-300))
-                            tally("module", f"a module fault of {size:.3g} times the noise", result)
+                            exactly, on_xla = (
+                                np.max(each / np.maximum(noise, 1e-300))
+                                for each in (moved, _distances(result, correct.result))
+                            )
+                            tally("module", f"{exactly:.3g} times the noise in f64, {on_xla:.3g} on XLA", result)
                 except RunnerError:
                     continue
                 if counts["module"] == MODULE_FAULTS_PER_MODEL:

@@ -6,7 +6,10 @@ from jaxlib import _hlo
 
 import xla_runner
 from tests.helpers import array, assert_passes, assert_same, binary, evaluate, hlo, shape
+from xla_runner.errors import RunnerError
+from xla_runner.hlo import loading
 from xla_runner.interpreter.ops import RULES
+from xla_runner.interpreter.program import Program
 from xla_runner.literals import types
 
 INF, NAN = np.inf, np.nan
@@ -145,12 +148,45 @@ OPCODES = [
     "while",
     "xor",
 ]
+# Added after jaxlib 0.10.2.
+LATER_OPCODES = ["exp2", "fma", "log2"]
+REFUSED_OPCODES = ["collective-reduce", "dot-general", "shuffle"]
 
 
 def test_every_opcode_has_a_rule():
     assert len(OPCODES) == 133
-    assert {*RULES, "parameter"} == set(OPCODES)
-    assert len(_hlo.HloOpcode) <= len(OPCODES), "this jaxlib has opcodes that the list lacks"
+    assert {*RULES, "parameter"} == {*OPCODES, *LATER_OPCODES}
+    later = {"k" + name.title().replace("-", "") for name in LATER_OPCODES + REFUSED_OPCODES}
+    assert len(_hlo.HloOpcode.__members__.keys() - later) <= len(OPCODES), "this jaxlib has opcodes that we do not know"
+
+
+def renamed(opcode, element, *operands):
+    """Run an opcode that the oldest jaxlib cannot parse, by renaming one that it can."""
+    shaped = shape(element, [len(operands[0])])
+    lines = [f"x{at} = {shaped} parameter({at})" for at in range(len(operands))]
+    module = loading.load(
+        hlo("\n".join([*lines, f"y = {shaped} {'negate(x0)' if len(lines) == 1 else 'clamp(x0, x1, x2)'}"]))
+    )
+    module.proto.computations[0].instructions[-1].opcode = opcode
+    return Program(module).run([[array(each, element) for each in operands]])[0]
+
+
+@pytest.mark.parametrize("element", ["bf16", "f32", "f64"])
+def test_base_two_functions(element):
+    assert_same(renamed("exp2", element, [3, -2, -INF]), array([8, 0.25, 0], element))
+    assert_same(renamed("log2", element, [8, 0.25, 0]), array([3, -2, -INF], element))
+
+
+@pytest.mark.parametrize(("element", "step"), [("bf16", 2.0**-7), ("f32", 2.0**-20), ("f64", 2.0**-40)])
+def test_fma_does_not_round_its_product(element, step):
+    result = renamed("fma", element, [1 + step, 2, INF, -0.0], [1 - step, 3, 1, 1], [-1, 1, 1, -0.0])
+    assert_same(result, array([-(step**2), 7, INF, -0.0], element))
+
+
+@pytest.mark.parametrize("opcode", REFUSED_OPCODES)
+def test_an_opcode_without_a_rule_is_named(opcode):
+    with pytest.raises(RunnerError, match=opcode):
+        renamed(opcode, "f32", [1])
 
 
 def one_op(opcode, result, *operands, attributes=""):

@@ -27,6 +27,7 @@ _MOVES = {
 _PICKS = {"dynamic-slice", "gather", "pad", "set-dimension-size", "dynamic-reshape"}
 _DOMAINS = {
     "log": (0, INF),
+    "log2": (0, INF),
     "sqrt": (0, INF),
     "rsqrt": (0, INF),
     "log-plus-one": (-1, INF),

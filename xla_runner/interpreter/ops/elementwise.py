@@ -61,7 +61,9 @@ ARITHMETIC = {
     "cbrt": _function(np.cbrt, scalar_math.complex_cbrt),
     "exponential": _function(np.exp),
     "exponential-minus-one": _function(np.expm1, scalar_math.complex_expm1),
+    "exp2": _function(np.exp2),
     "log": _function(np.log),
+    "log2": _function(np.log2),
     "log-plus-one": _function(np.log1p, scalar_math.complex_log1p),
     "logistic": _function(scalar_math.logistic),
     "erf": _function(scalar_math.erf),
@@ -169,6 +171,14 @@ _BINARY = {
 @rule(*ARITHMETIC, *_BY_WIDTH, elementwise=True)
 def _arithmetic(b: Lowering, op: Op, *operands: Val) -> Val:
     return arithmetic(b, op.proto.opcode, *operands, element=op.type)
+
+
+@rule("fma", elementwise=True)
+def _fma(b: Lowering, op: Op, x: Val, y: Val, z: Val) -> Val:
+    require(op.type.kind == "float", f"fma is not implemented on {op.type}")
+    inputs = widened(b, [x, y, z], op.type)
+    result = b.elementwise(scalar_math.fused_multiply_add, inputs, inputs[0].dtype)
+    return b.rounded(op.type, common_dims([x, y, z]), result, ROUNDED)
 
 
 @rule("abs", elementwise=True)

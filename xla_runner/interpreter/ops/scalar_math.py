@@ -57,6 +57,26 @@ def round_half_away(x: Any) -> Any:
     return whole + np.copysign(np.abs(x - whole) >= 0.5, x)
 
 
+def _halves(x: Any) -> tuple[Any, Any]:
+    """Two doubles that add up to x, each short enough for their products to be exact."""
+    fraction, exponent = np.frexp(x)
+    high = np.ldexp(np.rint(np.ldexp(fraction, 26)), exponent - 26)
+    return high, x - high
+
+
+def fused_multiply_add(x: Any, y: Any, z: Any) -> Any:
+    """x * y + z with the product unrounded, to within the last bit."""
+    if x.dtype != np.float64:
+        return (x.astype(np.float64) * y + z).astype(x.dtype)
+    (x_high, x_low), (y_high, y_low) = _halves(x), _halves(y)
+    product = x * y
+    total = product + z
+    added = total - product
+    lost = (x_high * y_high - product + x_high * y_low + x_low * y_high) + x_low * y_low
+    lost = lost + ((product - (total - added)) + (z - added))
+    return np.where(np.isfinite(lost) & (lost != 0), total + lost, total)
+
+
 def rsqrt(x: Any) -> Any:
     return 1 / np.sqrt(x)
 
