@@ -70,6 +70,9 @@ def guarded(body: Callable[[], int], error_status: int = 2) -> NoReturn:
 
         traceback.print_exc()
         status = error_status
+    # Only the cleaning up is left, and it must finish.
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, signal.SIG_IGN)
     # Spares the interpreter a last walk over every object.
     gc.freeze()
     sys.exit(status)

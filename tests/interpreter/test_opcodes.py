@@ -8,7 +8,7 @@ import xla_runner
 from tests.helpers import array, assert_passes, assert_same, binary, evaluate, hlo, shape
 from xla_runner.errors import RunnerError
 from xla_runner.hlo import loading
-from xla_runner.interpreter.ops import RULES
+from xla_runner.interpreter.ops import RULES, subcomputations
 from xla_runner.interpreter.program import Program
 from xla_runner.literals import types
 
@@ -563,3 +563,12 @@ def test_infeed_outfeed_and_host_transfers():
     assert_same(tuple(outfeed), (array([1, 2], "s32"), array([11, 22], "s32")))
     with pytest.raises(xla_runner.RunnerError, match="fed finds no data"):
         function.run()
+
+
+def test_a_comparator_with_scalar_bitcasts_runs_on_whole_arrays():
+    by_bits = """less { a = f32[] parameter(0) b = f32[] parameter(1) i = u32[] bitcast(a) j = u32[] bitcast(b)
+      r = pred[] compare(i, j), direction=LT }"""
+    text = hlo("x = f32[4] parameter(0) y = f32[4] sort(x), dimensions={0}, to_apply=less", by_bits)
+    assert_same(evaluate(text, array([-2, 3, -1, 1], "f32")), array([1, 3, -1, -2], "f32"))
+    module = loading.load(text)
+    assert subcomputations.is_elementwise(module, module.proto.computations[0])

@@ -37,7 +37,12 @@ def serve(descriptor: int) -> None:
             threading.Event().wait(2)
             os._exit(1)
 
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
+    def unwind(*_: object) -> None:
+        # A second signal would cut the cleaning up short.
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)
+        sys.exit(1)
+
+    signal.signal(signal.SIGTERM, unwind)
     threading.Thread(target=listen, daemon=True).start()
     connection.send(None)
     while True:

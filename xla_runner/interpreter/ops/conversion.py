@@ -150,6 +150,8 @@ def _bitcast_convert(b: Lowering, op: Op, x: Val) -> Val:
 def _layout_bitcast(b: Lowering, op: Op, x: Val) -> Val:
     source = b.operand(op, 0).shape
     assert isinstance(source, ArrayShape) and isinstance(op.shape, ArrayShape)
+    if not source.dims and not op.dims and x.type.bits == op.type.bits:
+        return _bitcast_convert(b, op, x)
     if x.type is op.type and source.order is None and op.shape.order is None:
         return Val(x.type, op.dims, b.reshape(b.dense(x), op.dims))
     return _bitcast(b, x, source, op.shape)

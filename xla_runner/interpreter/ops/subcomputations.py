@@ -51,7 +51,7 @@ def identity_of(opcode: str, dtype: np.dtype[Any]) -> Any:
 
 def is_elementwise(module: Module, computation: Computation) -> bool:
     return all(
-        (each.opcode in ELEMENTWISE or each.opcode == "parameter")
+        (each.opcode in ELEMENTWISE or each.opcode in ("parameter", "bitcast"))
         and not any(leaf.dims for leaf in shapes.leaves(shape_of(each)))
         and all(is_elementwise(module, callee) for callee in module.called(each))
         for each in computation.instructions
