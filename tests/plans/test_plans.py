@@ -82,3 +82,8 @@ def test_graphviz_draws_it(platform):
         assert (
             "<svg" in subprocess.run(["dot", "-Tsvg"], input=drawing, capture_output=True, text=True, check=True).stdout
         )
+
+
+def test_the_interpreters_peak_counts_an_argument_that_is_returned():
+    plan = xla_runner.compile(hlo("x = f32[1000] parameter(0) t = (f32[1000]) tuple(x)"), "interpreter").plan()
+    assert json.loads(plan.to_json())["model"]["memory"]["peak_bytes"] == 8000

@@ -31,8 +31,10 @@ def describe(program: Program, profile_on: Arguments | None) -> tuple[PlanGraph,
     )
     function = program.function
     made, kept = _peak(function)
+    # `run` ends by copying each output that is an argument or a constant.
+    peak = arguments + max(made, outputs)
     memory = plan_pb2.Memory(
-        argument_bytes=arguments, output_bytes=outputs, temporary_bytes=made - kept, peak_bytes=arguments + made
+        argument_bytes=arguments, output_bytes=outputs, temporary_bytes=made - kept, peak_bytes=peak
     )
     sources = [
         (each, position)
