@@ -132,6 +132,8 @@ def test_signatures():
         json.dumps({"inputs": [spec], "outputs": [{"logging_name": "y", "tensor_spec": spec}]}).encode(),
     ]
     survives(lambda data: signatures.read(data.decode(errors="replace")).checked(), samples)
+    with pytest.raises(InputError, match="NUL"):
+        signatures.read("a\0b")
 
 
 def test_llvms_messages():

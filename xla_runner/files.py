@@ -27,6 +27,8 @@ def read(path: Path) -> memoryview:
     """The file's bytes. A regular file is mapped, so only what is used is loaded."""
     if path == STDIN:
         return _standard_input()
+    if "\0" in str(path):
+        raise InputError("cannot read the file: its name holds a NUL character")
     try:
         with path.open("rb") as file:
             if os.fstat(file.fileno()).st_size == 0:
