@@ -238,3 +238,17 @@ MISCOMPILES = sorted((ROOT.parent / "shared/miscompiles").glob("*.hlo"))
 def test_the_reference_gives_the_right_answer_to_known_miscompiles():
     for path in MISCOMPILES:
         assert xla_runner.replay(path, path.with_suffix(".pb"), platform="interpreter").verdict == "match", path
+
+
+def test_a_product_may_underflow_before_it_meets_an_infinity():
+    text = hlo(
+        "x = f16[2,4] parameter(0) one = f16[] constant(1) y = f16[2] reduce(x, one), dimensions={1}, to_apply=f",
+        binary("multiply", "f16", "f"),
+    )
+    arguments = [[array([[1e-4, 1e-4, 1e-4, INF], [1, 2, 3, 4]], "f16")]]
+    with Trial(loading.load(text), Options()) as trial:
+        verdicts = [
+            trial.judged(arguments, [array([first, 24], "f16")], [array([INF, 24], "f16")]).verdict
+            for first in (NAN, 1)
+        ]
+    assert verdicts == ["rounding", "mismatch"]

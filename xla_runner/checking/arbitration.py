@@ -93,5 +93,5 @@ class Arbiter:
                     yield Numerics("excess", flush_subnormals=True), "legal", "flushed subnormals"
                 yield Numerics(flush_subnormals=True), "legal", "flushed subnormals"
                 if self._module.find("reduce"):
-                    yield Numerics(sequential_sums=True), "legal", "adding one term at a time"
+                    yield Numerics(sequential_reduce=True), "legal", "reducing one term at a time"
             yield None

@@ -135,8 +135,8 @@ class Numerics:
     # "excess" keeps 16-bit floats in f32, and "f64" keeps every float of 16 bits or more in f64.
     precision: Literal["declared", "excess", "f64"] = "declared"
     flush_subnormals: bool = False
-    # Reductions add their terms one at a time, in the declared type.
-    sequential_sums: bool = False
+    # Sums and products take their terms one at a time, in the declared type.
+    sequential_reduce: bool = False
     noise: Noise | None = None
     choices: Choices | None = None
 

@@ -66,13 +66,13 @@ def _reducer(opcode: str, axes: Dims, dims: Dims, accumulator: DType) -> Kernel:
     return with_signed_zeros
 
 
-def _sum_in_order(axes: Dims, storage: DType, accumulator: DType) -> Kernel:
-    def sum_in_order(array: Any) -> Any:
+def _in_order(opcode: str, axes: Dims, storage: DType, accumulator: DType) -> Kernel:
+    def in_order(array: Any) -> Any:
         rows = np.moveaxis(array, axes, range(-len(axes), 0))
         rows = rows.reshape(*rows.shape[: -len(axes)], -1).astype(storage)
-        return np.expand_dims(np.add.accumulate(rows, -1)[..., -1], axes).astype(accumulator)
+        return np.expand_dims(MONOIDS[opcode].accumulate(rows, -1)[..., -1], axes).astype(accumulator)
 
-    return sum_in_order
+    return in_order
 
 
 def initial_value(b: Lowering, opcode: str, init: Val, terms: int) -> Val:
@@ -98,18 +98,19 @@ def reduce_monoid(b: Builder, opcode: str, x: Val, axes: Dims, init: Val | None 
     accumulator = accumulator_of(b, opcode, x)
     kernel = _reducer(opcode, axes, x.dims, accumulator)
     terms = math.prod(x.dims[axis] for axis in axes)
-    if opcode == "add" and b.numerics.sequential_sums and x.type.is_inexact and axes and 0 not in x.dims:
-        kernel = _sum_in_order(axes, b.numerics.storage(x.type), accumulator)
+    rounds = opcode in ("add", "multiply") and x.type.is_inexact
+    if rounds and b.numerics.sequential_reduce and axes and 0 not in x.dims:
+        kernel = _in_order(opcode, axes, b.numerics.storage(x.type), accumulator)
     elif opcode == "add":
         kernel = sums.reorderable(b, kernel, x.type, terms)
-    elif opcode == "multiply" and x.type.is_inexact:
+    elif rounds:
         x = b.rounded(x.type, x.dims, b.wide(x))
     kept_shape = tuple(1 if axis in axes else size for axis, size in enumerate(x.dims))
     dims = tuple(size for axis, size in enumerate(x.dims) if axis not in axes)
     total = b.wide(x)
     if axes:
         total = b.reshape(b.emit(kernel, [b.expand(total, x.dims)], kept_shape, accumulator, rows=min(axes)), dims)
-    if opcode not in ("add", "multiply") or not x.type.is_inexact:
+    if not rounds:
         result = Val(x.type, dims, b.cast(total, b.numerics.storage(x.type)))
         return arithmetic(b, opcode, result, init) if init else result
     if init:
