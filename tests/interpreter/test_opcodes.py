@@ -572,3 +572,14 @@ def test_a_comparator_with_scalar_bitcasts_runs_on_whole_arrays():
     assert_same(evaluate(text, array([-2, 3, -1, 1], "f32")), array([1, 3, -1, -2], "f32"))
     module = loading.load(text)
     assert subcomputations.is_elementwise(module, module.proto.computations[0])
+
+
+@pytest.mark.parametrize(
+    ("function", "expected"),
+    [("lgamma", [0, np.log(6), INF]), ("digamma", [-np.euler_gamma, 11 / 6 - np.euler_gamma, NAN])],
+)
+def test_gamma_custom_calls(function, expected):
+    call = f', custom_call_target="cpu_{function}_ffi"'
+    np.testing.assert_allclose(
+        one_op("custom-call", "f32", ("f32", [1, 4, -INF]), attributes=call), expected, rtol=1e-6
+    )

@@ -69,16 +69,16 @@ def test_arguments_are_checked(platform, arguments, problem):
 def test_arguments_and_constants_are_never_written_to(platform):
     function = xla_runner.compile(
         hlo(
-            """x = f32[2048] parameter(0) k = f32[1] constant({9}) zero = s32[] constant(0)
-            y = f32[2048] dynamic-update-slice(x, k, zero) r = (f32[2048], f32[2048], f32[1]) tuple(y, x, k)""",
+            """x = f32[65536] parameter(0) k = f32[1] constant({9}) zero = s32[] constant(0)
+            y = f32[65536] dynamic-update-slice(x, k, zero) r = (f32[65536], f32[65536], f32[1]) tuple(y, x, k)""",
             header="input_output_alias={ {0}: (0, {}, must-alias) }",
         ),
         platform,
     )
-    x = np.ones(2048, np.float32)
+    x = np.ones(65536, np.float32)
     for _ in range(2):
         results = function.run(x)
-        assert (results[0][0], results[1][0], results[2][0], x.sum()) == (9, 1, 9, 2048)
+        assert (results[0][0], results[1][0], results[2][0], x.sum()) == (9, 1, 9, 65536)
         for each in results:
             each[...] = 0
 

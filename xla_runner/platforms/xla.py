@@ -143,7 +143,13 @@ class XlaExecutable(Executable):
                 [tiling.shard(array, device % partitions) for tiling, array in zip(self._tilings[0], each, strict=True)]
                 for device, each in enumerate(flat)
             ]
-        reply = self._request("run", "running the module", arguments=list(zip(*flat, strict=True)), fetch=self._fetched)
+        reply = self._request(
+            "run",
+            "running the module",
+            arguments=list(zip(*flat, strict=True)),
+            fetch=self._fetched,
+            donate=bool(self._module.proto.input_output_alias.entries),
+        )
 
         def wait() -> list[Value]:
             self.wait_until_compiled()

@@ -45,6 +45,9 @@ class Adapter:
 
     @cached_property
     def _client(self) -> Any:
+        # Newer JAX lowers lgamma and digamma to these.
+        if self._backend == "cpu" and find_spec("jaxlib.cpu._math"):
+            _register_targets(import_module("jaxlib.cpu._math"))
         return clients.create(self._backend, self._device_count)
 
     @cached_property
@@ -63,8 +66,7 @@ class Adapter:
     @cached_property
     def _lapack(self) -> Any:
         lapack = import_module("jaxlib.cpu._lapack")
-        for name, target in lapack.registrations().items():
-            runtime.register_custom_call_target(name, target, "cpu", api_version=int(name.endswith("_ffi")))
+        _register_targets(lapack)
         return lapack
 
     def about(self) -> dict[str, str]:
@@ -121,9 +123,9 @@ class Adapter:
             "outputs": [each.SerializeToString() for each in executable.get_output_shardings() or []],
         }
 
-    def run(self, key: int, arguments: list[list[Any]], fetch: list[int]) -> list[list[Any]]:
-        """Arguments and results hold one array for each device."""
-        results = self._executables[key].execute_sharded([self._put(shards) for shards in arguments])
+    def run(self, key: int, arguments: list[list[Any]], fetch: list[int], donate: bool) -> list[list[Any]]:
+        """Arguments and results hold one array for each device. XLA can only be donated a copy that it owns."""
+        results = self._executables[key].execute_sharded([self._put(shards, donate) for shards in arguments])
         outputs = results.disassemble_into_single_device_arrays()
         return [
             [shard._single_device_array_to_np_array_did_copy()[0] for shard in outputs[position]] for position in fetch
@@ -155,16 +157,25 @@ class Adapter:
         options.env_option_overrides = [(name, _typed(value)) for name, value in flags.items()]
         return options
 
-    def _put(self, shards: list[Any]) -> Any:
+    def _put(self, shards: list[Any], copy: bool) -> Any:
+        semantics = runtime.HostBufferSemantics
+        sharing = semantics.IMMUTABLE_ONLY_DURING_CALL if copy else semantics.ZERO_COPY
         aval = SimpleNamespace(shape=shards[0].shape, dtype=shards[0].dtype, weak_type=False)
         # One call for all devices would send the first shard to each of them.
         placed = [
-            runtime.batched_device_put(aval, placement, [shard], [device], enable_x64=True)
+            runtime.batched_device_put(
+                aval, placement, [shard], [device], host_buffer_semantics=sharing, enable_x64=True
+            )
             for shard, device, placement in zip(shards, self._devices, self._placements, strict=False)
         ]
         if len(placed) == 1:
             return placed[0]
         return runtime.ArrayImpl(aval, self._placements[-1], placed, committed=True, _skip_checks=True)
+
+
+def _register_targets(library: Any) -> None:
+    for name, target in library.registrations().items():
+        runtime.register_custom_call_target(name, target, "cpu", api_version=int(name.endswith("_ffi")))
 
 
 def _as_stablehlo(module: bytes) -> Any:

@@ -35,7 +35,7 @@ class IreeAdapter(Adapter):
         self._executables[key] = _iree("runtime").load_vm_flatbuffer(binary, driver="local-task"), signature
         return {}
 
-    def run(self, key: int, arguments: list[list[Any]], fetch: list[int]) -> list[list[Any]]:
+    def run(self, key: int, arguments: list[list[Any]], fetch: list[int], donate: bool) -> list[list[Any]]:
         loaded, signature = self._executables[key]
         runtime, device = _iree("runtime"), loaded._context.config.device
         inputs = [_to_device(runtime, device, array) for [array] in arguments]

@@ -11,6 +11,7 @@ from xla_runner.errors import InputError, RunnerError
 from xla_runner.hlo.module import Instruction
 from xla_runner.interpreter.graph import Tree, Val
 from xla_runner.interpreter.lowering import Lowering, Op, Rule, SomeRule, rule
+from xla_runner.interpreter.numerics import Accuracy
 from xla_runner.interpreter.ops import sorting
 from xla_runner.literals import shapes
 from xla_runner.literals.shapes import Shape, Value
@@ -125,6 +126,19 @@ def _annotation(b: Lowering, op: Op, *operands: Tree) -> Tree:
 @target("AllocateBuffer")
 def _allocate(b: Lowering, op: Op) -> Tree:
     return b.zeros(op.shape)
+
+
+@target(*(f"{maker}_{function}_ffi" for maker in ("cpu", "cu", "hip") for function in ("lgamma", "digamma")))
+def _gamma_function(b: Lowering, op: Op, x: Val) -> Tree:
+    from scipy import special
+
+    def log_gamma(values: Any) -> Any:
+        # As in C; scipy gives -inf.
+        return special.gammaln(np.where(values == -np.inf, -values, values))
+
+    kernel = log_gamma if "lgamma" in op.proto.custom_call_target else special.digamma
+    result = b.elementwise(kernel, [b.wide(x)], b.numerics.compute(x.type))
+    return shapes.unflatten(op.shape, [b.rounded(x.type, x.dims, result, Accuracy.APPROXIMATE)])
 
 
 @target("TopK")
