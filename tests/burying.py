@@ -26,8 +26,8 @@ def layers(x, weights, count):
     return x
 
 
-def model(core, inputs, x, weights):
-    """The core's inputs depend on the layers before it, and the layers after it on its results."""
+def model(core, inputs, x, weights, reverse):
+    """The core's inputs depend on the layers before it. With `reverse`, its results are not outputs themselves."""
     x = layers(x, weights, 12)
     corner = op("slice", ArrayShape(F32, (1, 1)), x, slice_dimensions=[{"start": 0, "limit": 1, "stride": 1}] * 2)
     finite = op("is-finite", ArrayShape(PRED), op("reshape", ArrayShape(F32), corner))
@@ -43,10 +43,10 @@ def model(core, inputs, x, weights):
     ]
     results = graphs.arrays_of(graphs.inlined(core, gated))
     after = [op("reverse", each.shape, each, dimensions=range(len(each.shape.dims))) for each in results]
-    return [layers(x, weights, 12), *after]
+    return [layers(x, weights, 12), *(after if reverse else results)]
 
 
-def buried(module, arguments, in_loop):
+def buried(module, arguments, in_loop, reverse=True):
     """A module of over 1,000 instructions that holds `module`, with its arguments."""
     entry = graphs.from_module(module, arguments)
     inputs = [node for node in entry.nodes() if node.opcode == "parameter"]
@@ -54,7 +54,7 @@ def buried(module, arguments, in_loop):
     noise = np.random.default_rng(0).normal(size=(2, 16, 16)).astype(np.float32) / 5
     x, weights = (graphs.given(name, STATE, [each]) for name, each in zip(("signal", "weights"), noise, strict=True))
     if not in_loop:
-        return graphs.to_module(Graph(graphs.tuple_of(model(core, inputs, x, weights))), module)
+        return graphs.to_module(Graph(graphs.tuple_of(model(core, inputs, x, weights, reverse))), module)
     scalar = ArrayShape(S32)
     zero, one, three = (graphs.constant("count", np.array(each, np.int32)) for each in (0, 1, 3))
     start = graphs.tuple_of(
@@ -62,7 +62,7 @@ def buried(module, arguments, in_loop):
     )
     state, seen = (op("parameter", start.shape, name="state") for _ in range(2))
     parts, fixed = graphs.arrays_of(state), 2 + len(inputs)
-    results = model(core, parts[2:fixed], parts[fixed], parts[1])
+    results = model(core, parts[2:fixed], parts[fixed], parts[1], reverse)
     body = Graph(graphs.tuple_of([op("add", scalar, parts[0], one), *parts[1:fixed], *results]), "outer_body", [state])
     condition = Graph(
         op("compare", ArrayShape(PRED), graphs.element(seen, 0), three, comparison_direction="LT"),

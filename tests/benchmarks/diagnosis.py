@@ -36,7 +36,9 @@ def diagnosis():
         module = loading.load(path := SHARED / "miscompiles" / f"{name}.hlo")
         for in_loop in (False, True):
             folder = Path(scratch().name)
-            text, inputs = save_case(folder, Outcome(*buried(module, arguments_of(path, module), in_loop), None, None))
+            # XLA gets this one right once another op uses its result.
+            case = buried(module, arguments_of(path, module), in_loop, reverse=name != "inplace-shifted-update")
+            text, inputs = save_case(folder, Outcome(*case, None, None))
             run = command_seconds("run", text, "--inputs", inputs, status=(0, 1))
             blame, blaming = timed("blame", text, "--inputs", inputs)
             if blame["verdict"] != "mismatch":
