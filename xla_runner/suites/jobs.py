@@ -44,9 +44,12 @@ def serve(descriptor: int) -> None:
 
     signal.signal(signal.SIGTERM, unwind)
     threading.Thread(target=listen, daemon=True).start()
-    connection.send(None)
-    while True:
-        connection.send(cases.get().run())
+    try:
+        connection.send(None)
+        while True:
+            connection.send(cases.get().run())
+    except ConnectionError:
+        unwind()
 
 
 class Job:
