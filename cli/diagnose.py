@@ -44,14 +44,7 @@ def blame(module: Path, **options: Any) -> int:
 
 @click.command()
 @click.argument("module", type=flags.PATH)
-@click.option(
-    "--output",
-    "-o",
-    type=flags.PATH,
-    required=True,
-    metavar="DIR",
-    help="Where to write module.hlo, module.pb and report.md.",
-)
+@flags.output_folder("module.hlo, module.pb and report.md")
 @click.option(
     "--test",
     metavar="COMMAND",

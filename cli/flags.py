@@ -97,6 +97,10 @@ inputs = click.option(
 repeat = click.option("--repeat", type=COUNT, metavar="N", help="Run each iteration N times, to catch races.")
 
 
+def output_folder(contents: str) -> Callable[[Command], Command]:
+    return click.option("--output", "-o", type=PATH, required=True, metavar="DIR", help=f"Where to write {contents}.")
+
+
 def _shard(_: click.Context, __: click.Parameter, text: str | None) -> tuple[int, int] | None:
     if text is None:
         return None

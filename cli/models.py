@@ -88,14 +88,7 @@ def plan(
 
 @click.command()
 @click.argument("signature", required=False)
-@click.option(
-    "--output",
-    "-o",
-    type=flags.PATH,
-    required=True,
-    metavar="DIR",
-    help="Where to write the module, its specs and its golden.",
-)
+@flags.output_folder("the module, its specs and its golden")
 @click.option(
     "--preset",
     type=click.Choice(["llvm-inline-oz", "llvm-regalloc-evict"]),
