@@ -6,6 +6,8 @@ from typing import Any
 
 import click
 
+from xla_runner.verdicts.verdict import Verdict
+
 from . import flags
 from .session import Session
 
@@ -33,11 +35,11 @@ def blame(module: Path, **options: Any) -> int:
     session = Session.taking(options)
     with session.progress(f"checking {module}") as progress:
         found = library.blame(module, progress=progress, detailed=bool(session.html), **flags.given(options))
-    if found.verdict == "error":
+    if found.verdict == Verdict.ERROR:
         session.err.line(("error: ", "bold red"), found.report.reason)
     if session.as_json:
         print(as_json.to_json(found))
-    elif found.verdict != "error":
+    elif found.verdict != Verdict.ERROR:
         summary.show_blame(session.out, found)
     return session.finish([found.report], found)
 
@@ -63,14 +65,13 @@ def reduce(module: Path, output: Path, **options: Any) -> int:
     Example:
       xla-runner reduce model.hlo --inputs model.pb --output bug/
     """
-    from xla_runner.checking import judging
     from xla_runner.diagnosis import reduce as library
     from xla_runner.reports import as_json
 
     session = Session.taking(options)
     with session.progress(f"checking {module}", in_logs=True) as progress:
         result = library.reduce(module, output, progress=progress, **flags.given(options))
-    if result.verdict == "error":
+    if result.verdict == Verdict.ERROR:
         session.err.line(("error: ", "bold red"), result.reason)
     if session.as_json:
         print(as_json.to_json(asdict(result)))
@@ -79,6 +80,6 @@ def reduce(module: Path, output: Path, **options: Any) -> int:
         sizes = f"{result.instructions_before:,} instructions reduced to {result.instructions_after:,}"
         session.out.line((result.failure, "bold red"), f"  {module}: {sizes} in {result.seconds:.1f} s{early}")
         session.out.line(f"  report: {output / 'report.md'}\n  reproduce: {result.reproduce}")
-    elif result.verdict != "error":
+    elif result.verdict != Verdict.ERROR:
         session.out.line((result.verdict, "bold"), f"  {module}: there is no failure to reduce")
-    return judging.EXIT_CODES[result.verdict]
+    return Verdict(result.verdict).exit_status

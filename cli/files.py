@@ -8,6 +8,7 @@ import click
 
 from xla_runner.errors import InputError, located
 from xla_runner.reports.terminal import Terminal
+from xla_runner.verdicts.verdict import Verdict
 
 from . import flags
 from .session import Session
@@ -43,7 +44,7 @@ def compare(actual: Path, expected: Path | None, **options: Any) -> int:
     session = Session.taking(options)
     reports = stored.compare(actual, expected, **options)
     for report in reports:
-        session.show(report, detailed=len(reports) == 1 or report.verdict == "mismatch")
+        session.show(report, detailed=len(reports) == 1 or report.verdict == Verdict.MISMATCH)
     return session.finish(reports)
 
 

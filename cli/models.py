@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from xla_runner.reports.terminal import Terminal
+from xla_runner.verdicts.verdict import Verdict
 
 from . import flags
 
@@ -83,7 +84,7 @@ def plan(
     if max_peak_bytes is not None and (peak > max_peak_bytes or not plans[-1].model.HasField("memory")):
         click.echo(f"the peak memory, {peak:,} bytes, is not within {max_peak_bytes:,}", err=True)
         return 1
-    return int(diff is not None and diff["verdict"] == "mismatch")
+    return int(diff is not None and diff["verdict"] == Verdict.MISMATCH)
 
 
 @click.command()
@@ -122,7 +123,7 @@ def mock(signature: str | None, output: Path, constants: tuple[str, ...], as_jso
 
     module = models.mock(signature, output, constant=named or next(iter(constants), None), **options)
     if as_json:
-        print(to_json({"module": str(output / "module.hlo"), "verdict": "match", "signature": module.signature}))
+        print(to_json({"module": str(output / "module.hlo"), "verdict": Verdict.MATCH, "signature": module.signature}))
     else:
         Terminal().line(f"wrote {output / 'module.hlo'}, with input_spec.json, output_spec.json and its golden")
 
@@ -150,7 +151,7 @@ def advise(module: Path, channel: Path, record: Path | None, as_json: bool, **op
     with formats.recording(record) if record else nullcontext() as keep, advising.channel(channel) as pipes:
         decisions = advising.serve(function, *pipes, keep)
     print(
-        to_json({"module": str(module), "verdict": "ran", "decisions": decisions})
+        to_json({"module": str(module), "verdict": Verdict.RAN, "decisions": decisions})
         if as_json
         else f"{decisions} decisions"
     )

@@ -10,9 +10,10 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from xla_runner.reports.terminal import Terminal
+from xla_runner.verdicts.verdict import Verdict, gravest
 
 if TYPE_CHECKING:
-    from xla_runner.checking.trial import Outcome
+    from xla_runner.checking.outcome import Outcome
     from xla_runner.proto.report_pb2 import Blame, Report
     from xla_runner.suites.cases import Case, Result
 
@@ -112,17 +113,16 @@ class Session:
     def show(self, report: "Report", *, brief: bool = False, detailed: bool = False) -> None:
         from xla_runner.reports import as_json, summary
 
-        if report.verdict == "error":
+        if report.verdict == Verdict.ERROR:
             self.err.line((f"{summary.label(report)}: ", "bold red"), report.reason)
         if self.as_json:
             print(as_json.to_json(report), flush=True)
-        elif report.verdict != "error":
+        elif report.verdict != Verdict.ERROR:
             summary.show(self.out, report, detailed, brief)
 
     def finish(self, reports: Sequence["Report"], blame: "Blame | None" = None) -> int:
         """Write the files that were asked for, and give the exit status."""
         from xla_runner import files
-        from xla_runner.checking import judging
         from xla_runner.reports import summary
 
         if len(reports) != 1 and not self.as_json:
@@ -139,4 +139,4 @@ class Session:
                 if path:
                     with files.replacing(path) as file:
                         file.write(render())
-        return judging.EXIT_CODES[blame.verdict if blame else judging.gravest(report.verdict for report in reports)]
+        return (Verdict(blame.verdict) if blame else gravest(report.verdict for report in reports)).exit_status

@@ -1,26 +1,28 @@
 """Running modules as XLA's run_hlo_module does, and saying so in its words."""
 
 import sys
-from collections.abc import Callable
 from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from xla_runner.checking import generation, inputs
+from xla_runner.checking import generation, inputs, loop
+from xla_runner.checking.loop import Listener
 from xla_runner.checking.options import Options
-from xla_runner.checking.trial import Outcome, Trial
+from xla_runner.checking.outcome import Outcome
+from xla_runner.checking.trial import Trial
 from xla_runner.errors import InputError, RunnerError, located
 from xla_runner.hlo import loading
 from xla_runner.hlo.module import Module
-from xla_runner.literals import formats, printing, shapes
+from xla_runner.literals import printing, shapes
 from xla_runner.literals.formats import LiteralFile
-from xla_runner.literals.records import Iteration
 from xla_runner.platforms import registry
 from xla_runner.platforms.base import Arguments
+from xla_runner.proto.report_pb2 import Report
 from xla_runner.reports import summary
 from xla_runner.reports.terminal import Terminal
+from xla_runner.verdicts.verdict import Verdict
 
 _PLATFORMS = {"host": "cpu", "cuda": "gpu", "rocm": "gpu", "sycl": "gpu", "default": "interpreter", "": "none"}
 _FORMATS = {"txt": "hlo", "mhlo": "stablehlo", "textproto": "pbtxt", "": None}
@@ -60,12 +62,10 @@ class Upstream:
             module = loading.load(path, self._options.reading)
             if not self._compares:
                 module.require_constants()
-            with (
-                formats.recording(Path(record))
-                if record and not self._flags["isolate_instructions"]
-                else nullcontext() as keep
-            ):
-                failed = self._iterate(module, keep)
+            with loop.recorder(
+                Path(record) if record and not self._flags["isolate_instructions"] else None
+            ) as recorder:
+                failed = self._iterate(module, recorder)
         except RunnerError as error:
             self._err.line(str(error))
         if self._compares:
@@ -98,32 +98,33 @@ class Upstream:
 
         return [shapes.map_tree(adjusted, tuple(each)) for each in generated]
 
-    def _iterate(self, module: Module, keep: Callable[[Iteration], None] | None) -> int:
+    def _iterate(self, module: Module, recorder: Listener | None) -> int:
         """The number of iterations that fail."""
-        generator, flags, failed = inputs.Generator(module), self._flags, 0
+        generator, flags, report = inputs.Generator(module), self._flags, Report()
         module = generator.with_constants()
-        with nullcontext() if flags["isolate_instructions"] else Trial(module, self._options) as trial:
-            for number in range(flags["iterations"]):
-                if flags["iterations"] != 1:
-                    self._err.line(f"\n=== Iteration {number + 1}")
-                passed = (
-                    self._once(trial, self._arguments(module, generator, number), keep)
-                    if trial
-                    else self._isolated(module, number)
-                )
-                failed += not passed
-                if passed and self._compares:
-                    reference = (
-                        "Interpreter" if flags["reference_platform"] == "default" else flags["reference_platform"]
-                    )
-                    self._err.line(f"\n** Results on {flags['platform']} and {reference} are close enough. **")
-        return failed
 
-    def _once(self, trial: Trial, arguments: Arguments, keep: Callable[[Iteration], None] | None) -> bool:
+        def judge(number: int) -> Outcome:
+            if flags["iterations"] != 1:
+                self._err.line(f"\n=== Iteration {number + 1}")
+            if trial:
+                outcome, passed = self._once(trial, self._arguments(module, generator, number))
+            else:
+                outcome, passed = Outcome(module, [], None, None), self._isolated(module, number)
+            if not passed:
+                # Upstream counts an iteration that could not run among those that fail.
+                outcome.verdict = Verdict.MISMATCH
+            elif self._compares:
+                reference = "Interpreter" if flags["reference_platform"] == "default" else flags["reference_platform"]
+                self._err.line(f"\n** Results on {flags['platform']} and {reference} are close enough. **")
+            return outcome
+
+        with nullcontext() if flags["isolate_instructions"] else Trial(module, self._options) as trial:
+            loop.iterate(report, flags["iterations"], judge, recorder)
+        return report.failed_iterations
+
+    def _once(self, trial: Trial, arguments: Arguments) -> tuple[Outcome, bool]:
         outcome, problem = self._attempt(trial, arguments)
         iteration = outcome.as_iteration()
-        if keep:
-            keep(iteration)
         if self._flags["print_literals"]:
             titled: list[tuple[str, Any]] = [
                 (f"Argument {position}", each) for position, each in enumerate(iteration.arguments)
@@ -137,7 +138,7 @@ class Upstream:
                     print(f"\n** {title} **\n{printing.to_string(*literal)}", flush=True)
         if problem or not self._compares:
             self._err.line(problem or "Skipping reference runner")
-        return not problem
+        return outcome, not problem
 
     def _attempt(self, trial: Trial, arguments: Arguments) -> tuple[Outcome, str]:
         """The outcome, and what is wrong with it if anything."""
@@ -146,7 +147,7 @@ class Upstream:
         except RunnerError as error:
             return Outcome(trial.module, arguments, None, None), f"Failed to execute on HloRunner: {error}"
         lines = []
-        for each in (each for each in outcome.outputs if each.verdict == "mismatch"):
+        for each in (each for each in outcome.outputs if each.verdict == Verdict.MISMATCH):
             where = f"Array at shape index {{{','.join(map(str, each.index))}}}: " * bool(each.index)
             bounds = f"abs bound {self._flags['abs_error_bound']:g}, rel bound {self._flags['rel_error_bound']:g}"
             count = f"{each.mismatches} ({100 * each.mismatches / max(each.elements, 1):.4f}%)"

@@ -19,6 +19,11 @@ def memory_available() -> int:
     return physical if allowed == resource.RLIM_INFINITY else min(physical, allowed)
 
 
+def memory_used() -> int:
+    """The most that this process has held at once."""
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
+
+
 def require_memory(size: int, what: str) -> None:
     if size > 1 << 26 and size > (available := memory_available()):
         raise InputError(

@@ -8,7 +8,7 @@ from tests.benchmarks.measuring import SHARED, arguments_of, command_seconds, he
 from tests.benchmarks.speed import scratch
 from tests.burying import buried
 from tests.helpers import command, reports
-from xla_runner.checking.trial import Outcome
+from xla_runner.checking.outcome import Outcome
 from xla_runner.diagnosis.failures import save_case
 from xla_runner.hlo import loading
 

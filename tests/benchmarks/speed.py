@@ -22,8 +22,6 @@ from tests.benchmarks.measuring import (
     with_peak_memory,
 )
 from tests.helpers import ADD, hlo
-from xla_runner.checking import judging
-from xla_runner.checking.comparison import Bounds
 from xla_runner.checking.inputs import Generator
 from xla_runner.hlo import loading
 from xla_runner.interpreter.program import Program
@@ -31,6 +29,8 @@ from xla_runner.literals import formats
 from xla_runner.literals.records import Iteration, Literal
 from xla_runner.platforms import registry
 from xla_runner.platforms.base import Settings
+from xla_runner.verdicts import judging
+from xla_runner.verdicts.comparison import Bounds
 
 
 @functools.cache
@@ -138,7 +138,7 @@ def overheads():
     theirs = peer(f"--inspect={recorded('pair.pb', Iteration([], Literal.of(actual), Literal.of(expected)))}")[
         "compare_s"
     ]
-    ours = seconds(lambda: judging.judge([actual], [expected], Bounds(1e-3, 1e-3)), 2)
+    ours = seconds(lambda: judging.by_bounds([actual], [expected], Bounds(1e-3, 1e-3)), 2)
     row("comparing 50 M f32, the peer over ours", theirs, ours, theirs / ours)
     arrays = {
         "f32": lambda: np.tile(expected, 5),

@@ -6,9 +6,7 @@ from collections import Counter
 import numpy as np
 
 from tests.benchmarks.measuring import arguments_of, heading, inputs_of, models, row
-from xla_runner.checking import comparison, judging
 from xla_runner.checking.check import run_check
-from xla_runner.checking.comparison import Bounds
 from xla_runner.checking.inputs import Generator
 from xla_runner.checking.options import Options
 from xla_runner.checking.trial import Trial
@@ -19,6 +17,8 @@ from xla_runner.interpreter.program import Program
 from xla_runner.literals import codec, shapes, types
 from xla_runner.platforms import registry
 from xla_runner.platforms.base import Settings
+from xla_runner.verdicts import comparison, judging
+from xla_runner.verdicts.comparison import Bounds
 
 FIXED = Bounds(1e-3, 1e-3)
 MODULE_FAULTS_PER_MODEL = 12
@@ -47,7 +47,7 @@ def alarms():
 
 
 def _fails_fixed(result, expected):
-    return any(each.verdict == "mismatch" for each in judging.judge(result, expected, FIXED))
+    return any(each.verdict == "mismatch" for each in judging.by_bounds(result, expected, FIXED))
 
 
 def _output_faults(array):

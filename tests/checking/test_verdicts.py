@@ -3,12 +3,12 @@ import pytest
 
 import xla_runner
 from tests.helpers import ADD, FUSED, ROOT, array, assert_passes, binary, hlo, unary, write_record
-from xla_runner.checking import comparison, judging
-from xla_runner.checking.comparison import Bounds
 from xla_runner.checking.inputs import Generator
 from xla_runner.checking.options import Options
 from xla_runner.checking.trial import Trial
 from xla_runner.hlo import loading
+from xla_runner.verdicts import comparison, judging
+from xla_runner.verdicts.comparison import Bounds
 
 INF, NAN = np.inf, np.nan
 
@@ -44,7 +44,7 @@ def test_a_mismatch_lists_the_worst_elements_and_bounds_that_pass():
     expected = np.linspace(0.001, 100, 300_000, dtype=np.float32).reshape(3, -1)
     actual = expected.copy()
     actual[0, 0], actual[2, 5] = 0.002, expected[2, 5] + 1
-    [output] = judging.judge([actual], [expected], Bounds(1e-6, 1e-6))
+    [output] = judging.by_bounds([actual], [expected], Bounds(1e-6, 1e-6))
     assert (output.mismatches, [list(each.index) for each in output.worst]) == (2, [[0, 0], [2, 5]])
     assert (output.worst[0].actual.real, output.worst[0].expected.real) == (0.002, 0.001)
     assert len(output.passing_bounds) == 3

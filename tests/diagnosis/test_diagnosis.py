@@ -9,7 +9,7 @@ import xla_runner
 from tests.burying import buried
 from tests.helpers import ADD, FUSED, SCRIPTS, binary, command, hlo, reports, write_files
 from xla_runner.checking.inputs import Generator
-from xla_runner.checking.trial import Outcome
+from xla_runner.checking.outcome import Outcome
 from xla_runner.diagnosis.failures import save_case
 from xla_runner.hlo import loading
 

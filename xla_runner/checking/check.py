@@ -1,30 +1,34 @@
-"""`check` and `replay`: the loop over iterations, from a module to a Report."""
+"""`check` and `replay`: from a module to a Report."""
 
 import os
 import time
-from collections.abc import Callable, Sequence
-from contextlib import nullcontext
+from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
-from xla_runner.checking import inputs, judging, plugins
+from xla_runner.checking import inputs, loop, plugins
+from xla_runner.checking.loop import Listener
 from xla_runner.checking.options import Options
-from xla_runner.checking.trial import Outcome, Trial
+from xla_runner.checking.outcome import Outcome
+from xla_runner.checking.trial import Trial
 from xla_runner.errors import InputError, RunnerError, TimeLimitError, located
 from xla_runner.hlo import loading
 from xla_runner.hlo.module import Module
-from xla_runner.literals import formats, shapes
+from xla_runner.literals import shapes
 from xla_runner.literals.formats import LiteralFile
 from xla_runner.literals.records import Iteration, Literal, split_devices
 from xla_runner.literals.shapes import Value
 from xla_runner.platforms.base import Arguments
 from xla_runner.proto.report_pb2 import Bounds, Report
+from xla_runner.rounding.behaviour import Trait
+from xla_runner.verdicts import pooling
+from xla_runner.verdicts.verdict import Verdict
 
-# Called after each iteration with its number, the number of iterations, and its outcome.
-Listener: TypeAlias = Callable[[int, int, Outcome], None]
+_ONLY_NONFINITE = "the generated inputs leave only NaN or infinity; set ranges with --arg, or pass --inputs"
 # How long a loop that made-up constants steer may run, unless a timeout is given.
 _STEERED_TIMEOUT = 10.0
 
@@ -61,11 +65,11 @@ def run_check(
         with located(module.name):
             Check(module, options, report, replaying).run(listener)
     except RunnerError as error:
-        report.verdict, report.reason = "error", str(error)
+        report.verdict, report.reason = Verdict.ERROR, str(error)
         report.status = error.status
     except MemoryError:
-        report.verdict, report.reason = "error", f"{report.module}: out of memory"
-    if report.verdict in ("mismatch", "inconclusive") and (
+        report.verdict, report.reason = Verdict.ERROR, f"{report.module}: out of memory"
+    if report.verdict in (Verdict.MISMATCH, Verdict.INCONCLUSIVE) and (
         path := source.path if isinstance(source, Module) else loading.path_of(source)
     ):
         report.reproduce = _reproduction(path, options, report, replaying)
@@ -78,7 +82,7 @@ def _reproduction(path: Path, options: Options, report: Report, replaying: bool)
         rest = replace(options, inputs=None, reference_platform=Options.reference_platform)
         return rest.command("replay", path, *filter(None, [options.inputs]))
     if options.iterations and report.outputs:
-        options = replace(options, iterations=report.outputs[0].iteration + 1)
+        options = replace(options, iterations=max(each.iteration for each in report.outputs) + 1)
     return options.command("run", path)
 
 
@@ -129,62 +133,51 @@ class Check:
                 )
 
     def outcome(self, trial: Trial, number: int) -> Outcome:
-        outcome = self._weighed(trial.run(*self.given(number)))
-        only_nonfinite = outcome.verdict == "inconclusive" and any(each.nonfinite for each in outcome.outputs)
-        if only_nonfinite and self._stored is None and not number and not self.options.edge_cases:
+        outcome = self._weighed(trial, trial.run(*self.given(number), measures=not number))
+        only_nonfinite = any(each.reason == _ONLY_NONFINITE for each in outcome.outputs)
+        may_retry = self._stored is None and not number and not self.options.edge_cases
+        if only_nonfinite and outcome.verdict == Verdict.INCONCLUSIVE and may_retry:
             self._generator.positive = True
-            outcome = self._weighed(trial.run(*self.given(number)))
-            outcome.notes.append("the usual inputs left no finite result, so small positive ones were tried")
+            first, outcome = outcome.outputs, self._weighed(trial, trial.run(*self.given(number), measures=True))
+            if outcome.verdict != Verdict.MISMATCH:
+                outcome.conclude(pooling.most_telling(outcome.outputs, first))
+            outcome.notes.append(
+                "the usual inputs left an output with no finite value, so small positive ones were tried"
+            )
         return outcome
 
-    def _weighed(self, outcome: Outcome) -> Outcome:
+    def _weighed(self, trial: Trial, outcome: Outcome) -> Outcome:
         """A pass that compared nothing is no pass. NaN counts as an answer where the user chose the inputs."""
-        if outcome.verdict in ("match", "rounding") and self.options.bounds is None:
-            chosen = self._stored is not None or len(self.options.arguments) == len(self.module.parameter_shapes)
-            empty = not any(each.elements for each in outcome.outputs)
-            if not judging.meaningful(outcome.outputs, chosen) and not (empty and chosen):
-                outcome.verdict = "inconclusive"
+        chosen = self._stored is not None or len(self.options.arguments) == len(self.module.parameter_shapes)
+        if chosen or self.options.bounds or outcome.expected is None:
+            return outcome
+        paths = [path for path, _ in shapes.leaf_paths(self.module.result_shape)]
+        for output in outcome.outputs:
+            nothing_finite = Verdict(output.verdict).agrees and output.nonfinite == output.elements > 0
+            # A constant is the same on any inputs.
+            if nothing_finite and Trait.VARIES in trial.arbiter.traits[paths.index(tuple(output.index))]:
+                output.verdict, output.reason = Verdict.INCONCLUSIVE, _ONLY_NONFINITE
+                output.ClearField("sensitivity")
+        outcome.conclude(outcome.outputs)
+        if outcome.verdict.agrees and not any(each.elements for each in outcome.outputs):
+            outcome.verdict = Verdict.INCONCLUSIVE
         return outcome
 
     def run(self, listener: Listener | None = None) -> None:
+        report, record = self._report, self.options.record
         try:
-            self._iterate(listener)
+            with (
+                loop.recorder(Path(record) if record else None) as recorder,
+                Trial(self.module, self.options, self.count) as trial,
+            ):
+                sides = filter(None, (trial.target, trial.reference))
+                report.notes.extend(dict.fromkeys(note for side in sides for note in side.notes))
+                loop.iterate(report, self.count, partial(self.outcome, trial), recorder, listener)
         except TimeLimitError as error:
-            if not self._steered or self._report.failed_iterations:
+            if not self._steered or report.failed_iterations:
                 raise
-            self._report.verdict = "inconclusive"
-            self._report.reason = f"elided constants steer its loops ({error}); dump it with --xla_dump_large_constants"
-
-    def _iterate(self, listener: Listener | None) -> None:
-        record = self.options.record
-        with (
-            formats.recording(Path(record)) if record else nullcontext() as keep,
-            Trial(self.module, self.options) as trial,
-        ):
-            sides = filter(None, (trial.target, trial.reference))
-            self._report.notes.extend(dict.fromkeys(note for side in sides for note in side.notes))
-            for number in range(self.count):
-                outcome = self.outcome(trial, number)
-                self._add(outcome)
-                if keep:
-                    keep(outcome.as_iteration())
-                if listener:
-                    listener(number, self.count, outcome)
-                del outcome
-
-    def _add(self, outcome: Outcome) -> None:
-        report = self._report
-        report.notes.extend(note for note in outcome.notes if note not in report.notes)
-        if judging.add_iteration(report, outcome.verdict, outcome.outputs):
-            report.reason = _why_inconclusive(outcome) if outcome.verdict == "inconclusive" else ""
-
-
-def _why_inconclusive(outcome: Outcome) -> str:
-    if any(each.unchecked for each in outcome.outputs):
-        return "every element is left open by the specification, or is at the mercy of rounding"
-    if any(each.nonfinite for each in outcome.outputs):
-        return "the generated inputs leave only NaN or infinity; set ranges with --arg, or pass --inputs"
-    return "the result has no elements"
+            report.verdict = Verdict.INCONCLUSIVE
+            report.reason = f"elided constants steer its loops ({error}); dump it with --xla_dump_large_constants"
 
 
 def _stored_iterations(module: Module, options: Options) -> "LiteralFile | list[Iteration] | None":

@@ -7,11 +7,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any
 
-from xla_runner.checking.comparison import Bounds
 from xla_runner.errors import InputError
 from xla_runner.hlo.loading import Reading
 from xla_runner.limits import DEFAULT_TIMEOUT
 from xla_runner.platforms.base import Settings, flag_strings
+from xla_runner.verdicts.comparison import Bounds
 
 # The flag of each option that takes several NAME=VALUE pairs or names.
 _REPEATED = {

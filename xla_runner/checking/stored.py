@@ -2,18 +2,20 @@
 
 import re
 import time
-from collections.abc import Iterator
 from pathlib import Path
 
-from xla_runner.checking import judging
-from xla_runner.checking.comparison import Bounds
+from xla_runner.checking import loop
 from xla_runner.checking.options import Options
+from xla_runner.checking.outcome import Judgement
 from xla_runner.errors import InputError, RunnerError
 from xla_runner.literals import shapes
 from xla_runner.literals.formats import SUFFIXES, LiteralFile
 from xla_runner.literals.shapes import Value
 from xla_runner.proto import report_pb2
 from xla_runner.proto.report_pb2 import Report
+from xla_runner.verdicts import judging
+from xla_runner.verdicts.comparison import Bounds
+from xla_runner.verdicts.verdict import Verdict
 
 
 def compare(
@@ -40,7 +42,11 @@ def compare(
             reason = f"{lacking} has no file that goes with it"
             reports.append(
                 Report(
-                    module=str(present), verdict="mismatch", reason=reason, platform=str(first), reference=str(second)
+                    module=str(present),
+                    verdict=Verdict.MISMATCH,
+                    reason=reason,
+                    platform=str(first),
+                    reference=str(second),
                 )
             )
     return reports
@@ -61,28 +67,22 @@ def _by_key(folder: Path) -> dict[str, Path]:
     return found
 
 
-def _pairs(actual: Path, expected: Path | None) -> Iterator[tuple[Value, Value]]:
-    first = LiteralFile(actual)
-    if expected is None:
-        for iteration in first:
-            if not (iteration.result and iteration.reference_result):
-                raise InputError(f"{actual}: it does not hold both a result and a reference_result; name a second file")
-            yield iteration.result.value, iteration.reference_result.value
-        return
-    second = LiteralFile(expected)
-    if len(first) != len(second):
-        raise InputError(f"{actual} holds {len(first)} iterations, but {expected} holds {len(second)}")
-    for mine, theirs in zip(first, second, strict=True):
-        left, right = mine.result or mine.answer, theirs.result or theirs.answer
-        if left is None or right is None:
-            raise InputError(f"{actual if left is None else expected}: it holds arguments, but no result")
-        if mine.plain and theirs.plain and mine.names != theirs.names and sorted(mine.names) == sorted(theirs.names):
-            by_name = dict(zip(mine.names, mine.arguments, strict=True))
-            yield tuple(by_name[name].value for name in theirs.names), right.value
-        elif mine.plain:
-            yield shapes.rebuilt(left.value, right.shape), right.value
-        else:
-            yield left.value, shapes.rebuilt(right.value, left.shape) if theirs.plain else right.value
+def _pair(first: LiteralFile, second: LiteralFile | None, number: int) -> tuple[Value, Value]:
+    mine = first[number]
+    if second is None:
+        if not (mine.result and mine.reference_result):
+            raise InputError(f"{first.path}: it does not hold both a result and a reference_result; name a second file")
+        return mine.result.value, mine.reference_result.value
+    theirs = second[number]
+    left, right = mine.result or mine.answer, theirs.result or theirs.answer
+    if left is None or right is None:
+        raise InputError(f"{(first if left is None else second).path}: it holds arguments, but no result")
+    if mine.plain and theirs.plain and mine.names != theirs.names and sorted(mine.names) == sorted(theirs.names):
+        by_name = dict(zip(mine.names, mine.arguments, strict=True))
+        return tuple(by_name[name].value for name in theirs.names), right.value
+    if mine.plain:
+        return shapes.rebuilt(left.value, right.shape), right.value
+    return left.value, shapes.rebuilt(right.value, left.shape) if theirs.plain else right.value
 
 
 def _compare_files(actual: Path, expected: Path | None, bounds: Bounds | None) -> Report:
@@ -94,12 +94,19 @@ def _compare_files(actual: Path, expected: Path | None, bounds: Bounds | None) -
         bounds=bounds and report_pb2.Bounds(**bounds._asdict()),
     )
     try:
-        for left, right in _pairs(actual, expected):
-            outputs = judging.judge([left], [right], bounds, detailed=True)
-            judging.add_iteration(report, judging.gravest(each.verdict for each in outputs), outputs)
+        first, second = LiteralFile(actual), None if expected is None else LiteralFile(expected)
+        if second is not None and len(first) != len(second):
+            raise InputError(f"{actual} holds {len(first)} iterations, but {expected} holds {len(second)}")
+
+        def judge(number: int) -> Judgement:
+            judgement, (left, right) = Judgement(), _pair(first, second, number)
+            judgement.conclude(judging.by_bounds([left], [right], bounds, detailed=True))
+            return judgement
+
+        loop.iterate(report, len(first), judge)
     except RunnerError as error:
-        report.verdict, report.reason = "error", str(error)
-    if report.verdict == "mismatch" and bounds is None:
+        report.verdict, report.reason = Verdict.ERROR, str(error)
+    if report.verdict == Verdict.MISMATCH and bounds is None:
         report.notes.append("without the module, rounding cannot be told from a fault; give bounds, or use `replay`")
     report.seconds = round(time.perf_counter() - started, 4)
     return report

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from xla_runner.checking import comparison, plugins
+from xla_runner.checking import plugins
 from xla_runner.checking.options import Options
-from xla_runner.checking.trial import Outcome
+from xla_runner.checking.outcome import Outcome
 from xla_runner.diagnosis import failures, graphs, passes
 from xla_runner.diagnosis.failures import Failure
 from xla_runner.diagnosis.graphs import PLUMBING, Graph
@@ -22,6 +22,8 @@ from xla_runner.literals import shapes
 from xla_runner.literals.shapes import Value
 from xla_runner.platforms import registry
 from xla_runner.proto.report_pb2 import Blame, Place
+from xla_runner.verdicts import comparison
+from xla_runner.verdicts.verdict import Verdict
 
 _SYMPTOMS = {"mismatch": "give a wrong result", "crash": "crash", "hang": "hang"}
 # These only hand on what they are given, as a mask's -inf or a gather's fill value is.
@@ -47,9 +49,9 @@ def blame(
     if failure:
         _isolate(failure, result, progress)
     elif nonfinite and (origins := [each for each in (result.first_nan, result.first_infinity) if each.instruction]):
-        result.verdict, result.failure = "mismatch", "nonfinite"
+        result.verdict, result.failure = Verdict.MISMATCH, "nonfinite"
         result.places.extend(origins)
-    elif report.verdict != "error":
+    elif report.verdict != Verdict.ERROR:
         result.explanation = "No fault was found."
     result.instructions[:] = [place.instruction for place in result.places]
     result.seconds = round(time.perf_counter() - started, 4)
@@ -60,7 +62,7 @@ def _isolate(failure: Failure, result: Blame, progress: Callable[[str], None] | 
     shrinker = Shrinker(failure, progress=progress)
     shrinker.isolate()
     module, arguments = graphs.to_module(shrinker.best, failure.module)
-    result.verdict, result.failure, result.context = "mismatch", failure.kind, saving.hlo_text(module)
+    result.verdict, result.failure, result.context = Verdict.MISMATCH, failure.kind, saving.hlo_text(module)
     if not all(failure.persists(module, arguments) for _ in range(2)):
         result.explanation = "The failure did not repeat, so no instruction is named; try a larger --repeat."
         return

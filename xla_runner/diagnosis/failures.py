@@ -9,13 +9,15 @@ from pathlib import Path
 from xla_runner import files, processes
 from xla_runner.checking.check import Check, run_check
 from xla_runner.checking.options import Options
-from xla_runner.checking.trial import Outcome, Trial
+from xla_runner.checking.outcome import Outcome
+from xla_runner.checking.trial import Trial
 from xla_runner.errors import CrashError, TimeLimitError
 from xla_runner.hlo import saving, verification
 from xla_runner.hlo.module import Module
 from xla_runner.literals import formats, shapes
 from xla_runner.platforms.base import Arguments
 from xla_runner.proto.report_pb2 import Report
+from xla_runner.verdicts.verdict import Verdict
 
 # Runs of each attempt, once the result has been seen to vary.
 _REPEATS_FOR_A_RACE = 20
@@ -57,7 +59,7 @@ class Failure:
             if error.status != self.kind:
                 raise
             return True
-        if outcome.verdict == "mismatch" and self.kind == "mismatch":
+        if outcome.verdict == Verdict.MISMATCH and self.kind == "mismatch":
             self.note(outcome)
             return True
         return False
@@ -65,7 +67,7 @@ class Failure:
     def note(self, outcome: Outcome) -> None:
         paths = [path for path, _ in shapes.leaf_paths(outcome.module.result_shape)]
         self.failing_output = next(
-            paths.index(tuple(each.index)) for each in outcome.outputs if each.verdict == "mismatch"
+            paths.index(tuple(each.index)) for each in outcome.outputs if each.verdict == Verdict.MISMATCH
         )
 
 
@@ -108,19 +110,19 @@ def find(module: Module, options: Options) -> tuple[Report, Failure | None, Outc
     chosen: list[Outcome] = []
 
     def keep(_: int, __: int, outcome: Outcome) -> None:
-        if not chosen or (outcome.verdict == "mismatch" and chosen[0].verdict != "mismatch"):
+        if not chosen or (outcome.verdict == Verdict.MISMATCH and chosen[0].verdict != Verdict.MISMATCH):
             chosen[:] = [outcome]
 
     report = run_check(module, options, listener=keep)
     seconds = report.seconds / max(report.iterations, 1)
-    if chosen and chosen[0].verdict == "mismatch":
+    if chosen and chosen[0].verdict == Verdict.MISMATCH:
         [outcome] = chosen
         failure = Failure(
             "mismatch", outcome.module, outcome.arguments, replace(options, repeat=max(options.repeat, 3)), seconds
         )
         again = failure.outcome(outcome.module, outcome.arguments)
         varies = (
-            again.verdict != "mismatch"
+            again.verdict != Verdict.MISMATCH
             or again.varies
             or not shapes.identical(tuple(again.result or ()), tuple(outcome.result or ()))
         )

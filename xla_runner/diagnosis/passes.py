@@ -16,6 +16,7 @@ from xla_runner.interpreter.program import Program
 from xla_runner.literals import shapes
 from xla_runner.platforms.base import Arguments
 from xla_runner.proto.report_pb2 import Blame
+from xla_runner.verdicts.verdict import Verdict
 
 _DUMP = re.compile(r"\.(\d{4})\..*?\.after_(.+)\.before_(.+)\.hlo\.pb$")
 _CONVERSION = "the conversion to StableHLO and back"
@@ -100,6 +101,6 @@ def _first_wrong(
         except RunnerError:
             unread += 1
             continue
-        if judge.judged(arguments, results, expected).verdict == "mismatch":
+        if judge.judged(arguments, results, expected).verdict == Verdict.MISMATCH:
             return name, unread
     return "", unread

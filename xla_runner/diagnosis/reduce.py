@@ -13,13 +13,14 @@ from typing import Any
 from xla_runner import files
 from xla_runner.checking import plugins
 from xla_runner.checking.options import Options
-from xla_runner.checking.trial import Outcome
+from xla_runner.checking.outcome import Outcome
 from xla_runner.diagnosis import failures, graphs
 from xla_runner.diagnosis.failures import CommandFailure, Failure
 from xla_runner.diagnosis.shrinking import OutOfTimeError, Shrinker
 from xla_runner.errors import InputError, RunnerError
 from xla_runner.hlo import loading
 from xla_runner.reports import bug_report
+from xla_runner.verdicts.verdict import Verdict
 
 
 @dataclass(frozen=True)
@@ -106,7 +107,7 @@ def reduce(
     seconds = round(time.monotonic() - started, 4)
     return Reduction(
         loaded.name,
-        "mismatch",
+        Verdict.MISMATCH,
         failure.kind,
         symptom,
         str(folder),

@@ -1,7 +1,7 @@
 """A module as one graph of arrays, with calls expanded and tuples dissolved."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -21,6 +21,8 @@ class Flow:
     operands: list["Flow"]
     # Which of the instruction's results this is.
     position: int = 0
+    # For a loop's state or a branch's result, the value that decides which operand it is.
+    controls: list["Flow"] = field(default_factory=list)
 
     @cached_property
     def origin(self) -> "Flow":
@@ -83,6 +85,8 @@ class Dataflow:
                 self._new("branch", each, operands[:1])
                 branches = zip(self._module.called(each), operands[1:], strict=True)
                 value = self._either(each, *(self._expand(branch, [operand]) for branch, operand in branches))
+                for flow in shapes.leaves(value):
+                    flow.controls.append(operands[0])
             elif opcode == "while":
                 value = self._loop(each, operands[0])
             else:
@@ -95,10 +99,11 @@ class Dataflow:
     def _loop(self, loop: Instruction, initial: Any) -> Any:
         body, condition = self._module.called(loop)
         state = self._either(loop, initial)
-        self.conditions.append(self._expand(condition, [state]))
+        self.conditions.append(proceeds := self._expand(condition, [state]))
         for flow, following in zip(shapes.leaves(state), shapes.leaves(self._expand(body, [state])), strict=True):
             if following is flow:
                 flow.opcode = "copy"
             else:
                 flow.operands.append(following)
+                flow.controls.append(proceeds)
         return state

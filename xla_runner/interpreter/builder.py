@@ -12,16 +12,21 @@ import numpy as np
 from xla_runner import limits
 from xla_runner.errors import InputError
 from xla_runner.hlo.module import Instruction
-from xla_runner.interpreter import blocking, buffers, codegen
+from xla_runner.interpreter import blocking, buffers, codegen, devices
 from xla_runner.interpreter.graph import UNIT_AXES, Function, Kernel, Memory, Node, Scope, Val, Var
-from xla_runner.interpreter.numerics import Accuracy, Numerics, cast, flush_subnormals
+from xla_runner.interpreter.numerics import Numerics, cast, flush_subnormals
 from xla_runner.literals.shapes import ArrayShape, Dims
 from xla_runner.literals.types import DType, ElementType
+from xla_runner.rounding import noise
+from xla_runner.rounding.behaviour import Accuracy
+from xla_runner.rounding.precision import Hardware
 
 _FOLD_UP_TO = 1 << 16
 _HOIST_UP_TO_BYTES = 1 << 28
 # A repeated node is shared only with a recent one, because sharing keeps its result alive.
 _SHARE_WITHIN = 32
+# The rounding error of so few values does not average out over the elements that use them.
+_SHARED_UP_TO = 64
 
 
 class Builder:
@@ -31,6 +36,11 @@ class Builder:
         # The instruction that new nodes belong to.
         self.instruction: Instruction | None = None
         self.instrument = instrument
+
+    @property
+    def site(self) -> int:
+        """What samples and choices know the current instruction by."""
+        return self.instruction.id if self.instruction else 0
 
     def emit(
         self,
@@ -150,15 +160,30 @@ class Builder:
     def dense_wide(self, val: Val, dtype: DType | None = None) -> Var:
         return self.expand(self.wide(val, dtype), val.dims)
 
-    def rounded(self, element: ElementType, dims: Dims, var: Var, accuracy: Accuracy = Accuracy.ROUNDED) -> Val:
+    def rounded(
+        self,
+        element: ElementType,
+        dims: Dims,
+        var: Var,
+        accuracy: Accuracy = Accuracy.ROUNDED,
+        converted: bool = False,
+    ) -> Val:
         """The one place where a computed result becomes a value of its declared type."""
         numerics = self.numerics
-        if element.is_inexact and (numerics.noise or numerics.flush_subnormals):
+        if element.is_inexact and numerics.flush_subnormals:
             var = self.cast(var, numerics.compute(element))
-            if numerics.flush_subnormals:
-                var = self.elementwise(flush_subnormals, [var], var.dtype)
-            if numerics.noise and accuracy is not Accuracy.EXACT:
-                var = self.elementwise(numerics.noise.rounding(element, accuracy), [self.varying(var)], var.dtype)
+            var = self.elementwise(flush_subnormals, [var], var.dtype)
+        elif element.is_inexact and numerics.sampled and (accuracy >= Accuracy.ROUNDED or element.bits < 16):
+            shared = converted and var.size <= _SHARED_UP_TO and element.bits >= 16 and not self.scope.vectorised
+            # Only XLA:GPU keeps excess precision in floats of 8 bits or fewer.
+            quantises = element.bits < 16 and Hardware.GPU not in numerics.hardware
+            result = noise.Result(element, max(accuracy, Accuracy.ROUNDED), self.site, shared, quantises)
+
+            def with_error(values: Any) -> Any:
+                return noise.rounded(devices.sample(), values, result)
+
+            var = self.varying(self.cast(var, numerics.compute(element)))
+            var = self.elementwise(with_error, [var], var.dtype)
         return Val(element, dims, self.cast(var, numerics.storage(element)))
 
     def varying(self, var: Var) -> Var:

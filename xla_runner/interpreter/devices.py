@@ -12,7 +12,9 @@ from typing import Any
 import numpy as np
 
 from xla_runner.errors import RunnerError, TimeLimitError
+from xla_runner.interpreter.choices import Choice, Choices, Journal
 from xla_runner.literals.shapes import Value
+from xla_runner.rounding.sample import Sample
 
 
 @dataclass
@@ -21,6 +23,16 @@ class Host:
 
     infeed: deque[Value] = field(default_factory=deque)
     outfeed: list[Value] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Variation:
+    """How one run departs from the usual. A program heeds only what its Numerics asked for."""
+
+    sample: Sample = field(default_factory=lambda: Sample(0))
+    choices: Choices = field(default_factory=Choices)
+    # The run writes to it.
+    journal: Journal = field(default_factory=Journal)
 
 
 class _PeerFailedError(Exception):
@@ -77,12 +89,23 @@ class Device:
     number: int
     world: World
     host: Host
+    variation: Variation
     # Counters of the random number ops, by name.
     counters: dict[str, int] = field(default_factory=dict)
 
 
 _current: ContextVar[Device] = ContextVar("device")
 current = _current.get
+
+
+def sample() -> Sample:
+    return _current.get().variation.sample
+
+
+def choice(site: int) -> Choice:
+    """Call it once for each execution of the instruction."""
+    device = _current.get()
+    return Choice(device.variation.choices, device.variation.journal, site, device.number)
 
 
 def check_time(place: str = "") -> None:
@@ -107,13 +130,15 @@ def trips(loop: str) -> Iterator[None]:
     return itertools.chain.from_iterable(batches())
 
 
-def run_on_devices(work: Callable[[int], Any], hosts: Sequence[Host], timeout: float) -> list[Any]:
+def run_on_devices(
+    work: Callable[[int], Any], hosts: Sequence[Host], timeout: float, variation: Variation
+) -> list[Any]:
     """The result of `work(device number)` on one device for each host."""
     world = World(len(hosts), timeout)
     results: list[Any] = [None] * len(hosts)
 
     def run(number: int) -> None:
-        _current.set(Device(number, world, hosts[number]))
+        _current.set(Device(number, world, hosts[number], variation))
         with np.errstate(all="ignore"):
             results[number] = work(number)
 

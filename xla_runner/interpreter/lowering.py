@@ -1,6 +1,6 @@
 """Walking a module once, and applying each opcode's rule. Calls, fusions and tuples dissolve here."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
@@ -10,9 +10,11 @@ from xla_runner.hlo.module import Computation, Instruction, Module, parameters, 
 from xla_runner.interpreter.builder import Builder, require
 from xla_runner.interpreter.graph import Function, Kernel, Node, Scope, Tree, Val
 from xla_runner.interpreter.numerics import Numerics
+from xla_runner.interpreter.rewrites import Rewrites
 from xla_runner.literals import shapes
 from xla_runner.literals.shapes import ArrayShape, Dims, Shape, Value
 from xla_runner.literals.types import TOKEN, ElementType
+from xla_runner.rounding import behaviour
 
 # Called with each instruction's value as it is computed. Arrays may be overwritten after the call.
 Observer: TypeAlias = Callable[[Instruction, Value], None]
@@ -69,13 +71,12 @@ class Lowering(Builder):
     ) -> None:
         super().__init__(numerics, instrument)
         self.module = module
+        self.rewrites = Rewrites(self) if numerics.sampled else None
         self.observer = observer
         self.lower_dynamic = lower_dynamic
         self.computation = module.entry
         # Scalar computations are being applied to whole arrays, so declared dimensions do not hold.
         self.mapping = False
-        # What the specification leaves open in the instructions seen so far.
-        self.open_answers: set[str] = set()
         self._steps: dict[int, dict[int, tuple[str, Op, list[int]]]] = {}
 
     def fresh(self, computation: Computation, instruction: Instruction) -> "Lowering":
@@ -100,8 +101,10 @@ class Lowering(Builder):
     def call(self, computation: Computation, arguments: Sequence[Tree]) -> Tree:
         return self.values_of(computation, arguments)[computation.root_id]
 
-    def values_of(self, computation: Computation, arguments: Sequence[Tree]) -> dict[int, Tree]:
-        """Lower a computation in place. The result holds each instruction's value by id."""
+    def values_of(
+        self, computation: Computation, arguments: Sequence[Tree], only: Collection[int] | None = None
+    ) -> dict[int, Tree]:
+        """Lower a computation, or `only` some of its instructions, in place. The result holds their values by id."""
         if computation.id not in self._steps:
             self._steps[computation.id] = {
                 each.id: (each.opcode, Op(each, shape_of(each)), each.operand_ids[:])
@@ -111,6 +114,8 @@ class Lowering(Builder):
         self.computation = computation
         values: dict[int, Tree] = {}
         for number, (opcode, op, operand_ids) in self._steps[computation.id].items():
+            if only is not None and number not in only:
+                continue
             self.instruction = op.proto
             try:
                 if opcode == "parameter":
@@ -138,7 +143,10 @@ class Lowering(Builder):
             for operand in operands:
                 if type(operand) is Val and operand.dynamic:
                     return self.lower_dynamic(self, op, *operands)
-        return RULES[opcode](self, op, *operands)
+        value = RULES[opcode](self, op, *operands)
+        if self.rewrites and type(value) is Val and (opcode == "convert" or behaviour.only_moves(opcode)):
+            self.rewrites.moved([each.var for each in operands if type(each) is Val], value.var)
+        return value
 
     def _check(self, op: Op, value: Tree) -> None:
         if type(value) is Val and value.type is op.type and value.dims == op.dims and type(op.shape) is not tuple:

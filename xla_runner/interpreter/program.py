@@ -2,7 +2,7 @@
 
 import gc
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -10,10 +10,10 @@ import numpy as np
 
 from xla_runner.errors import RunnerError
 from xla_runner.hlo import groups
-from xla_runner.hlo.module import Module
+from xla_runner.hlo.module import Module, by_id, root, shape_of
 from xla_runner.interpreter import buffers, devices, ops
-from xla_runner.interpreter.devices import Host
-from xla_runner.interpreter.graph import Kernel, Node, Val
+from xla_runner.interpreter.devices import Host, Variation
+from xla_runner.interpreter.graph import Kernel, Node, Tree, Val
 from xla_runner.interpreter.lowering import Lowering, Observer
 from xla_runner.interpreter.numerics import Numerics
 from xla_runner.limits import DEFAULT_TIMEOUT
@@ -44,8 +44,11 @@ class Program:
         numerics: Numerics = _AS_DECLARED,
         observer: Observer | None = None,
         instrument: Callable[[Node], Kernel] | None = None,
+        wanted: Collection[int] | None = None,
     ) -> None:
+        """With `wanted`, only those leaves of the result are computed, and the others come out as None."""
         self.module = module
+        # Processor time, which a busy machine does not stretch.
         self.latest_seconds = 0.0
         lowering = Lowering(module, numerics, ops.dynamic.lower_dynamic, observer, instrument)
 
@@ -60,14 +63,14 @@ class Program:
         with np.errstate(all="ignore"):
             arguments = shapes.map_tree(argument, module.parameter_shapes)
             widenings = set(lowering.scope.nodes)
-            result = lowering.call(module.entry, arguments)
-            result = ops.control.conform(lowering, result, module.result_shape)
-            outputs = [lowering.dense(val) for val in shapes.leaves(result)]
+            result = ops.control.conform(lowering, _entry(lowering, arguments, wanted), module.result_shape)
+            self._wanted = [at for at in range(len(shapes.leaves(result))) if wanted is None or at in wanted]
+            vals = shapes.leaves(result)
+            outputs = [lowering.dense(vals[at]) for at in self._wanted]
         if widenings:
             # All of a large model's weights in f64 at once would not fit.
             lowering.scope.nodes = buffers.just_in_time(lowering.scope.nodes, widenings)
         self.function = lowering.compile(lowering.scope, outputs)
-        self.open_answers = lowering.open_answers
         fresh = set(self.function.fresh)
         self._shared = [position not in fresh for position in range(len(outputs))]
         self._declared: list[ArrayShape] = shapes.leaves(module.result_shape)
@@ -79,25 +82,49 @@ class Program:
         arguments: Sequence[Sequence[Value]],
         timeout: float = DEFAULT_TIMEOUT,
         hosts: Sequence[Host] | None = None,
+        variation: Variation | None = None,
     ) -> list[Value]:
         """One result for each device's arguments. Arrays that may be an argument's or a constant are read-only."""
-        count, started = len(arguments), time.monotonic()
+        count, started = len(arguments), time.process_time()
         if self._alike:
             arguments = arguments[:1]
         try:
             results = devices.run_on_devices(
-                lambda device: self._run_one(arguments[device]), hosts or [Host() for _ in arguments], timeout
+                lambda device: self._run_one(arguments[device]),
+                hosts or [Host() for _ in arguments],
+                timeout,
+                variation or Variation(),
             )
         except MemoryError as error:
             raise RunnerError(f"the interpreter ran out of memory: {error}") from None
-        self.latest_seconds = time.monotonic() - started
+        self.latest_seconds = time.process_time() - started
         return results * (count // len(results))
 
     def _run_one(self, arguments: Sequence[Value]) -> Value:
         inputs = [np.False_ if array is None else array[()] for array in shapes.leaves(tuple(arguments))]
-        outputs = map(_finished, self.function.call(*inputs), self._declared, self._shared)
+        outputs: list[Value] = [None] * len(self._declared)
+        for at, output, shared in zip(self._wanted, self.function.call(*inputs), self._shared, strict=True):
+            outputs[at] = _finished(output, self._declared[at], shared)
         result: Value = shapes.unflatten(self.module.result_shape, outputs)
         return result
+
+
+def _entry(lowering: Lowering, arguments: Sequence[Tree], wanted: Collection[int] | None) -> Tree:
+    """The entry's result. What no wanted leaf needs is not even lowered, so it may be beyond the interpreter."""
+    module = lowering.module
+    result, instructions = root(module.entry), by_id(module.entry)
+    if wanted is None or result.opcode != "tuple" or module.find("send", "infeed"):
+        return lowering.call(module.entry, arguments)
+    paths = [path for path, _ in shapes.leaf_paths(module.result_shape)]
+    needed = {result.operand_ids[paths[at][0]] for at in wanted}
+    for each in reversed(module.entry.instructions):
+        if each.id in needed:
+            needed.update(each.operand_ids)
+    values = lowering.values_of(module.entry, arguments, needed)
+    return tuple(
+        values[number] if number in needed else lowering.zeros(shape_of(instructions[number]))
+        for number in result.operand_ids
+    )
 
 
 def _finished(output: Any, declared: ArrayShape, shared: bool) -> Value:

@@ -116,6 +116,13 @@ def bits_of(array: Any) -> Any:
     return array.view(f"u{array.dtype.itemsize}")
 
 
+def make_complex(real: Any, imaginary: Any) -> Array:
+    """`real + 1j * imaginary` would turn an infinite part into NaN."""
+    joined = np.empty(np.broadcast(real, imaginary).shape, np.promote_types(real.dtype, np.complex64))
+    joined.real, joined.imag = real, imaginary
+    return joined
+
+
 def from_bytes(raw: Array, element: ElementType) -> Array:
     """Bytes as elements. Bits that the type does not use are cleared, since numpy would misread them."""
     if element.kind == "pred":

@@ -13,7 +13,7 @@ import numpy as np
 from xla_runner import limits
 from xla_runner.api.compiled import CompiledFunction
 from xla_runner.checking.inputs import parameter_names
-from xla_runner.checking.trial import Outcome
+from xla_runner.checking.outcome import Outcome
 from xla_runner.errors import InputError, RunnerError, located
 from xla_runner.hlo.module import Module, by_id, parameters
 from xla_runner.literals import shapes, types

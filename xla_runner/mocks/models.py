@@ -22,6 +22,7 @@ from xla_runner.mocks.signatures import Signature, Tensor
 from xla_runner.proto.hlo_pb2 import HloModuleProto
 from xla_runner.proto.xla_data_pb2 import OpMetadata
 from xla_runner.suites import goldens
+from xla_runner.verdicts.verdict import Verdict
 
 _WRITTEN = ("module.hlo", "module.pb", "module.golden.toml", "input_spec.json", "output_spec.json")
 # Odd, so that multiplying by them loses nothing.
@@ -236,5 +237,5 @@ def _save(module: Module, signature: Signature, folder: Path, force: bool) -> No
         with files.replacing(folder / name) as file:
             file.write(text.encode())
     report = goldens.update(folder / "module.hlo", {"seed": 0, "abs_error_bound": 0.0, "rel_error_bound": 0.0})
-    if report.verdict != "match":
+    if report.verdict != Verdict.MATCH:
         raise RunnerError(f"the mock was written, but no golden: {report.reason or report.verdict}")

@@ -12,6 +12,7 @@ from xla_runner import files
 from xla_runner.errors import InputError, located
 from xla_runner.proto.plan_pb2 import Plan, PlanNode
 from xla_runner.reports import as_json
+from xla_runner.verdicts.verdict import Verdict
 
 SCHEMA_VERSION = 1
 # Nodes that cost nothing, and whose number says nothing about a change.
@@ -81,7 +82,7 @@ class ExecutionPlan:
             for first, second in ((self._kernels(), other._kernels()), (other._kernels(), self._kernels()))
         )
         return {
-            "verdict": "mismatch" if changed or removed or added else "match",
+            "verdict": Verdict.MISMATCH if changed or removed or added else Verdict.MATCH,
             "changed": changed,
             "removed": removed,
             "added": added,

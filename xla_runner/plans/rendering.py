@@ -7,6 +7,7 @@ from typing import Any
 from xla_runner.plans.plan import PLUMBING, ExecutionPlan, walk
 from xla_runner.proto.plan_pb2 import PlanEdge, PlanNode, PlanTensor
 from xla_runner.reports.terminal import Terminal, harmless
+from xla_runner.verdicts.verdict import Verdict
 
 # A drawing with more nodes than this leaves out the cheapest.
 _MOST_DRAWN = 150
@@ -54,7 +55,9 @@ def show(terminal: Terminal, plan: ExecutionPlan) -> None:
 
 def show_diff(terminal: Terminal, diff: dict[str, Any]) -> None:
     terminal.line(
-        ("the plans are the same", "bold green") if diff["verdict"] == "match" else ("the plans differ", "bold red")
+        ("the plans are the same", "bold green")
+        if diff["verdict"] == Verdict.MATCH
+        else ("the plans differ", "bold red")
     )
     if diff["changed"]:
         rows = [

@@ -3,12 +3,16 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TypeAlias
+from typing import TYPE_CHECKING, TypeAlias
 
 from xla_runner.errors import InputError
 from xla_runner.hlo.module import Module
 from xla_runner.limits import DEFAULT_TIMEOUT
 from xla_runner.literals.shapes import Value
+from xla_runner.rounding.precision import Hardware
+
+if TYPE_CHECKING:
+    from xla_runner.interpreter.program import Program
 
 # One list of arguments for each device.
 Arguments: TypeAlias = Sequence[Sequence[Value]]
@@ -38,13 +42,21 @@ class Executable(ABC):
 
     # What a report should say about how the module reaches the platform.
     notes: Sequence[str] = ()
-    # The precision to which default-precision f32 products round their operands, if they do.
-    dot_operand_eps = 0.0
 
     @property
     @abstractmethod
     def device(self) -> str:
         """Such as `cpu:0`."""
+
+    @property
+    def hardware(self) -> Hardware:
+        """Whose default precision its products have."""
+        return Hardware.CPU
+
+    @property
+    def interpreted(self) -> "Program | None":
+        """The lowered module, if this is the interpreter."""
+        return None
 
     @abstractmethod
     def start(self, arguments: Arguments) -> Pending:

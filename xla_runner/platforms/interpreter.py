@@ -23,6 +23,10 @@ class InterpreterExecutable(Executable):
         return Program(self._module)
 
     @property
+    def interpreted(self) -> Program:
+        return self.program
+
+    @property
     def device(self) -> str:
         return "interpreter:0"
 

@@ -11,19 +11,19 @@ from typing import Any
 
 from xla_runner.errors import InputError, RunnerError, TimeLimitError
 from xla_runner.hlo import flattening, round_trip, sharding
-from xla_runner.hlo.module import Module
+from xla_runner.hlo.module import Module, shape_of
 from xla_runner.limits import DEFAULT_TIMEOUT
 from xla_runner.literals import shapes
 from xla_runner.literals.shapes import ArrayShape, Value
 from xla_runner.literals.types import TOKEN, Array
 from xla_runner.platforms.base import Arguments, Executable, Pending, Settings
 from xla_runner.proto.xla_data_pb2 import OpSharding
+from xla_runner.rounding.precision import Hardware
 from xla_runner.worker import client
 from xla_runner.worker.launch import WorkerKind
 
 _keys = itertools.count()
-# A GPU multiplies f32 as TF32 by default, and a TPU as bf16.
-_DOT_OPERAND_EPS = {"gpu": 2.0**-10, "cuda": 2.0**-10, "rocm": 2.0**-10, "tpu": 2.0**-7}
+_HARDWARE = {"gpu": Hardware.GPU, "cuda": Hardware.GPU, "rocm": Hardware.GPU, "tpu": Hardware.TPU}
 
 
 def _python(detail: str) -> str:
@@ -57,7 +57,17 @@ def on_iree(module: Module, settings: Settings, detail: str) -> Executable:
     settings.refuse_flags("iree")
     if module.is_optimized or module.devices > 1 or not settings.run_passes:
         raise InputError("platform iree takes only unoptimised modules for one device")
-    return XlaExecutable(module, settings, WorkerKind(_python(detail), "iree"))
+    executable = XlaExecutable(module, settings, WorkerKind(_python(detail), "iree"))
+    if any(
+        each.type.bits == 16
+        for product in module.find("dot", "convolution")
+        for each in shapes.leaves(shape_of(product))
+    ):
+        executable.notes = [
+            *executable.notes,
+            "IREE accumulates 16-bit products in 16 bits; the verdict allows for that",
+        ]
+    return executable
 
 
 class XlaExecutable(Executable):
@@ -110,8 +120,10 @@ class XlaExecutable(Executable):
         return str(self._about.wait()["jaxlib"])
 
     @property
-    def dot_operand_eps(self) -> float:  # type: ignore[override]
-        return _DOT_OPERAND_EPS.get(self.device.partition(":")[0], 0.0)
+    def hardware(self) -> Hardware:
+        if self._kind.backend == "iree":
+            return Hardware.IREE
+        return _HARDWARE.get(self.device.partition(":")[0], Hardware.CPU)
 
     def wait_until_compiled(self) -> None:
         self._about.wait()

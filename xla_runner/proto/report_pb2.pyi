@@ -60,8 +60,16 @@ class HeatMap(_message.Message):
     matrix_columns: int
     def __init__(self, columns: _Optional[int] = ..., shares: _Optional[_Iterable[float]] = ..., matrix_rows: _Optional[int] = ..., matrix_columns: _Optional[int] = ...) -> None: ...
 
+class Sensitivity(_message.Message):
+    __slots__ = ("scale", "element")
+    SCALE_FIELD_NUMBER: _ClassVar[int]
+    ELEMENT_FIELD_NUMBER: _ClassVar[int]
+    scale: float
+    element: float
+    def __init__(self, scale: _Optional[float] = ..., element: _Optional[float] = ...) -> None: ...
+
 class Output(_message.Message):
-    __slots__ = ("index", "shape", "verdict", "iteration", "device", "elements", "mismatches", "unchecked", "nonfinite", "max_abs_error", "worst", "passing_bounds", "reason", "actual_f64_error", "expected_f64_error", "histogram", "heat_map")
+    __slots__ = ("index", "shape", "verdict", "iteration", "device", "elements", "mismatches", "unchecked", "nonfinite", "max_abs_error", "worst", "passing_bounds", "reason", "actual_f64_error", "expected_f64_error", "histogram", "heat_map", "sensitivity")
     INDEX_FIELD_NUMBER: _ClassVar[int]
     SHAPE_FIELD_NUMBER: _ClassVar[int]
     VERDICT_FIELD_NUMBER: _ClassVar[int]
@@ -79,6 +87,7 @@ class Output(_message.Message):
     EXPECTED_F64_ERROR_FIELD_NUMBER: _ClassVar[int]
     HISTOGRAM_FIELD_NUMBER: _ClassVar[int]
     HEAT_MAP_FIELD_NUMBER: _ClassVar[int]
+    SENSITIVITY_FIELD_NUMBER: _ClassVar[int]
     index: _containers.RepeatedScalarFieldContainer[int]
     shape: str
     verdict: str
@@ -96,7 +105,8 @@ class Output(_message.Message):
     expected_f64_error: float
     histogram: _containers.RepeatedCompositeFieldContainer[Bucket]
     heat_map: HeatMap
-    def __init__(self, index: _Optional[_Iterable[int]] = ..., shape: _Optional[str] = ..., verdict: _Optional[str] = ..., iteration: _Optional[int] = ..., device: _Optional[int] = ..., elements: _Optional[int] = ..., mismatches: _Optional[int] = ..., unchecked: _Optional[int] = ..., nonfinite: _Optional[int] = ..., max_abs_error: _Optional[float] = ..., worst: _Optional[_Iterable[_Union[Element, _Mapping]]] = ..., passing_bounds: _Optional[_Iterable[_Union[Bounds, _Mapping]]] = ..., reason: _Optional[str] = ..., actual_f64_error: _Optional[float] = ..., expected_f64_error: _Optional[float] = ..., histogram: _Optional[_Iterable[_Union[Bucket, _Mapping]]] = ..., heat_map: _Optional[_Union[HeatMap, _Mapping]] = ...) -> None: ...
+    sensitivity: Sensitivity
+    def __init__(self, index: _Optional[_Iterable[int]] = ..., shape: _Optional[str] = ..., verdict: _Optional[str] = ..., iteration: _Optional[int] = ..., device: _Optional[int] = ..., elements: _Optional[int] = ..., mismatches: _Optional[int] = ..., unchecked: _Optional[int] = ..., nonfinite: _Optional[int] = ..., max_abs_error: _Optional[float] = ..., worst: _Optional[_Iterable[_Union[Element, _Mapping]]] = ..., passing_bounds: _Optional[_Iterable[_Union[Bounds, _Mapping]]] = ..., reason: _Optional[str] = ..., actual_f64_error: _Optional[float] = ..., expected_f64_error: _Optional[float] = ..., histogram: _Optional[_Iterable[_Union[Bucket, _Mapping]]] = ..., heat_map: _Optional[_Union[HeatMap, _Mapping]] = ..., sensitivity: _Optional[_Union[Sensitivity, _Mapping]] = ...) -> None: ...
 
 class Report(_message.Message):
     __slots__ = ("module", "verdict", "platform", "reference", "iterations", "failed_iterations", "seed", "bounds", "outputs", "reason", "notes", "reproduce", "seconds", "status")

@@ -3,10 +3,11 @@
 import re
 from collections.abc import Mapping, Sequence
 
-from xla_runner.checking.trial import Outcome
+from xla_runner.checking.outcome import Outcome
 from xla_runner.literals import printing, selection
 from xla_runner.reports import ci, summary
 from xla_runner.reports.terminal import harmless
+from xla_runner.verdicts.verdict import Verdict
 
 _TITLES = {"mismatch": "Wrong result", "crash": "Crash", "hang": "Hang", "test": "Failing test"}
 _MOST_ELEMENTS = 100
@@ -22,7 +23,7 @@ def render(
     kind: str, symptom: str, outcome: Outcome, hlo: str, commands: Sequence[str], facts: Mapping[str, str]
 ) -> str:
     parts = [f"# {_TITLES[kind]} in {ci.escaped(outcome.module.proto.name)}", ci.escaped(symptom)]
-    for output in [each for each in outcome.outputs if each.verdict == "mismatch"][:3]:
+    for output in [each for each in outcome.outputs if each.verdict == Verdict.MISMATCH][:3]:
         parts.append(ci.escaped(f"{summary.output_name(output)}: {summary.finding(output)}."))
         parts.append(ci.table(summary.WORST_HEADER, summary.worst_rows(output)).strip())
     parts += ["## Module", _fenced(hlo) if hlo.count("\n") <= _MOST_LINES and len(hlo) < 20000 else "See module.hlo."]

@@ -7,23 +7,24 @@ from xml.etree import ElementTree
 from xla_runner.proto.report_pb2 import Report
 from xla_runner.reports import summary
 from xla_runner.reports.terminal import harmless
+from xla_runner.verdicts.verdict import Verdict
 
 _MOST_ROWS = 200
 
 
 def _headline(report: Report) -> str:
-    failing = [each for each in report.outputs if each.verdict == "mismatch"]
+    failing = [each for each in report.outputs if each.verdict == Verdict.MISMATCH]
     return report.reason or (f"{summary.output_name(failing[0])}: {summary.finding(failing[0])}" if failing else "")
 
 
 def junit(reports: Sequence[Report]) -> bytes:
-    tags = {"mismatch": "failure", "inconclusive": "failure", "error": "error"}
+    tags = {Verdict.MISMATCH: "failure", Verdict.INCONCLUSIVE: "failure", Verdict.ERROR: "error"}
     suite = ElementTree.Element("testsuite", name="xla-runner", tests=str(len(reports)))
     suite.set("time", f"{sum(report.seconds for report in reports):.3f}")
     for report in reports:
         case = ElementTree.SubElement(suite, "testcase", name=harmless(report.module), time=f"{report.seconds:.3f}")
         case.set("classname", harmless(f"xla-runner.{report.platform}"))
-        if tag := "skipped" if report.status == "expected failure" else tags.get(report.verdict):
+        if tag := "skipped" if report.status == "expected failure" else tags.get(Verdict(report.verdict)):
             message = harmless(f"{summary.label(report)}: {_headline(report)}")
             ElementTree.SubElement(case, tag, type=summary.label(report), message=message).text = summary.as_text(
                 report
@@ -49,7 +50,7 @@ def table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
 
 
 def markdown(reports: Sequence[Report]) -> str:
-    ordered = sorted(reports, key=lambda report: report.verdict in ("match", "rounding", "ran"))
+    ordered = sorted(reports, key=lambda report: Verdict(report.verdict).passes)
     rows = [[report.module, summary.label(report), _headline(report)[:300]] for report in ordered[:_MOST_ROWS]]
     rest = f"\nAnd {len(ordered) - _MOST_ROWS:,} more.\n" * (len(ordered) > _MOST_ROWS)
     return f"## xla-runner\n\n{summary.totals(reports)}\n\n{table(('Module', 'Verdict', 'Details'), rows)}{rest}"

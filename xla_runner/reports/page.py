@@ -7,6 +7,7 @@ from xml.etree.ElementTree import Element, SubElement, tostring
 from xla_runner.proto.report_pb2 import Blame, HeatMap, Output, Report
 from xla_runner.reports import summary
 from xla_runner.reports.terminal import harmless
+from xla_runner.verdicts.verdict import Verdict
 
 _MOST_OUTPUTS = 20
 _STYLE = """
@@ -69,6 +70,8 @@ def _heat_map(parent: Element, heat: HeatMap) -> None:
 def _output(parent: Element, report: Report, output: Output) -> None:
     _add(parent, "h3", f"{summary.output_name(output)}, iteration {output.iteration}")
     _add(parent, "p", summary.finding(output))
+    if output.HasField("sensitivity"):
+        _add(parent, "p", f"It {summary.sensitivity(output)}.", class_="dim")
     if output.HasField("actual_f64_error"):
         _add(parent, "p", summary.f64_errors(report, output), class_="dim")
     if output.worst:
@@ -92,8 +95,12 @@ def _report(parent: Element, report: Report) -> None:
     if report.reproduce:
         _add(section, "pre", report.reproduce)
     notable = sorted(
-        (each for each in report.outputs if each.verdict != "match" or each.max_abs_error),
-        key=lambda each: each.verdict != "mismatch",
+        (
+            each
+            for each in report.outputs
+            if each.verdict != Verdict.MATCH or each.max_abs_error or each.sensitivity.element
+        ),
+        key=lambda each: each.verdict != Verdict.MISMATCH,
     )
     for output in notable[:_MOST_OUTPUTS]:
         _output(section, report, output)
@@ -126,6 +133,6 @@ def render(reports: Sequence[Report], blame: Blame | None = None) -> bytes:
     _add(body, "h1", f"xla-runner: {summary.totals(reports)}")
     if blame:
         _blame(body, blame)
-    for report in sorted(reports, key=lambda report: report.verdict in ("match", "rounding", "ran")):
+    for report in sorted(reports, key=lambda report: Verdict(report.verdict).passes):
         _report(body, report)
     return b"<!DOCTYPE html>\n" + tostring(page, "unicode", method="html").encode()

@@ -6,14 +6,16 @@ from collections.abc import Sequence
 
 from xla_runner.proto.report_pb2 import Blame, Number, Output, Place, Report
 from xla_runner.reports.terminal import Terminal
+from xla_runner.verdicts.phrases import output_name, percent
+from xla_runner.verdicts.verdict import Verdict
 
 STYLES = {
-    "match": "bold green",
-    "rounding": "bold green",
-    "ran": "bold cyan",
-    "inconclusive": "bold yellow",
-    "mismatch": "bold red",
-    "error": "bold red",
+    Verdict.MATCH: "bold green",
+    Verdict.ROUNDING: "bold green",
+    Verdict.RAN: "bold cyan",
+    Verdict.INCONCLUSIVE: "bold yellow",
+    Verdict.MISMATCH: "bold red",
+    Verdict.ERROR: "bold red",
 }
 _MOST_OUTPUTS = 10
 WORST_HEADER = ("index", "actual", "expected", "abs error", "rel error")
@@ -27,12 +29,6 @@ def count(number: int, noun: str) -> str:
 def number_text(number: Number) -> str:
     real = getattr(number, number.WhichOneof("value") or "real")
     return f"({real}, {number.imaginary})" if number.HasField("imaginary") else str(real)
-
-
-def output_name(output: Output) -> str:
-    index = f" {{{','.join(map(str, output.index))}}}" if output.index else ""
-    device = f" on device {output.device}" if output.HasField("device") else ""
-    return f"output{index} {output.shape}{device}"
 
 
 def worst_rows(output: Output) -> list[list[str]]:
@@ -51,11 +47,23 @@ def worst_rows(output: Output) -> list[list[str]]:
 def finding(output: Output) -> str:
     """One sentence on an output."""
     if output.mismatches:
-        percent = 100 * output.mismatches / output.elements
-        share = f"{output.mismatches:,} of {count(output.elements, 'element')} ({percent:.3g}%) mismatch"
+        part = 100 * output.mismatches / output.elements
+        share = f"{output.mismatches:,} of {count(output.elements, 'element')} ({part:.3g}%) mismatch"
         return f"{share}; {output.reason}" if output.reason else share
     unchecked = f"; {output.unchecked:,} of {output.elements:,} could not be checked" if output.unchecked else ""
     return (output.reason or f"largest error {output.max_abs_error:.3g}") + unchecked
+
+
+def sensitivity(output: Output) -> str:
+    scale, element = output.sensitivity.scale, output.sensitivity.element
+    if not element:
+        return "has no tolerance"
+    one_element = f"one element off by {element:.2g}"
+    return (
+        f"would fail if {percent(scale)} off throughout, or with {one_element}"
+        if scale < 1
+        else f"would fail with {one_element}"
+    )
 
 
 def passing_bounds(output: Output) -> str:
@@ -95,18 +103,17 @@ def as_text(report: Report) -> str:
 def show(terminal: Terminal, report: Report, detailed: bool = False, brief: bool = False) -> None:
     """`detailed` lists passing outputs too, each with its histogram. `brief` does not explain rounding."""
     details = f"  ({headline(report)})" if report.iterations else ""
-    terminal.line((label(report), STYLES[report.verdict]), f"  {report.module}", (details, "dim"))
+    terminal.line((label(report), STYLES[Verdict(report.verdict)]), f"  {report.module}", (details, "dim"))
     if report.reason:
         terminal.line(f"  {report.reason}")
-    notable = "mismatch" if brief or report.verdict != "rounding" else "rounding"
-    shown = [each for each in report.outputs if detailed or each.verdict == notable or each.unchecked]
-    most = len(shown) if detailed else _MOST_OUTPUTS if report.verdict == "mismatch" else 3
+    shown = list(report.outputs) if detailed else _notable(report, brief)
+    most = len(shown) if detailed else _MOST_OUTPUTS if report.verdict == Verdict.MISMATCH else 3
     for output in shown[:most]:
         _show_output(terminal, report, output, detailed)
     if len(shown) > most:
         terminal.line(f"  and {count(len(shown) - most, 'more output')}; --json lists them all")
     empty = [output_name(each) for each in report.outputs if each.nonfinite == each.elements > 0]
-    if empty and report.verdict != "inconclusive":
+    if empty and report.verdict != Verdict.INCONCLUSIVE:
         terminal.line(
             ("  note: ", "yellow"),
             f"only NaN or infinity in {', '.join(empty[:3])}" + ", ..." * (len(empty) > 3),
@@ -117,9 +124,23 @@ def show(terminal: Terminal, report: Report, detailed: bool = False, brief: bool
         terminal.line(("  reproduce: ", "dim"), report.reproduce)
 
 
+def _notable(report: Report, brief: bool) -> list[Output]:
+    """The outputs behind the verdict. Those of a pass come with the least sharply checked first."""
+    if not Verdict(report.verdict).agrees:
+        return [each for each in report.outputs if each.verdict == Verdict.MISMATCH]
+    shown = [
+        each
+        for each in report.outputs
+        if each.unchecked or (not brief and (each.verdict == Verdict.ROUNDING or each.HasField("sensitivity")))
+    ]
+    return sorted(shown, key=lambda each: (each.unchecked, each.sensitivity.scale), reverse=True)
+
+
 def _show_output(terminal: Terminal, report: Report, output: Output, detailed: bool) -> None:
     iteration = f", iteration {output.iteration}" if report.iterations > 1 else ""
     terminal.line((f"  {output_name(output)}{iteration}: ", "bold"), finding(output))
+    if output.HasField("sensitivity"):
+        terminal.line((f"    {sensitivity(output)}", "dim"))
     if output.worst:
         terminal.table(WORST_HEADER, worst_rows(output), indent=4)
     if output.HasField("actual_f64_error") and (output.actual_f64_error or output.expected_f64_error):

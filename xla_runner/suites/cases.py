@@ -11,12 +11,14 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from xla_runner import files
-from xla_runner.checking.check import Listener, run_check
+from xla_runner.checking.check import run_check
+from xla_runner.checking.loop import Listener
 from xla_runner.checking.options import Options
-from xla_runner.checking.trial import Outcome
+from xla_runner.checking.outcome import Outcome
 from xla_runner.errors import InputError
 from xla_runner.literals import formats
 from xla_runner.proto.report_pb2 import Report
+from xla_runner.verdicts.verdict import Verdict
 
 
 class Result(NamedTuple):
@@ -37,7 +39,7 @@ class Case:
         failing = io.BytesIO()
 
         def watch(number: int, count: int, outcome: Outcome) -> None:
-            if self.keep_failure and outcome.verdict == "mismatch" and not failing.tell():
+            if self.keep_failure and outcome.verdict == Verdict.MISMATCH and not failing.tell():
                 formats.write(failing, Path("failure.pb"), [outcome.as_iteration()])
             if listener:
                 listener(number, count, outcome)
@@ -48,14 +50,14 @@ class Case:
             from xla_runner.suites import goldens
 
             report = getattr(goldens, self.action)(self.module, self.options, watch)
-        return Result(report, failing.getvalue() if failing.tell() and report.verdict == "mismatch" else None)
+        return Result(report, failing.getvalue() if failing.tell() and report.verdict == Verdict.MISMATCH else None)
 
     def failed(self, status: str, reason: str) -> Result:
         platform = self.options.get("platform", Options.platform)
         return Result(
             Report(
                 module=str(self.module),
-                verdict="error",
+                verdict=Verdict.ERROR,
                 platform=platform,
                 status=status,
                 reason=f"{self.module}: {reason}",

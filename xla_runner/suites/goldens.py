@@ -9,11 +9,11 @@ from pathlib import Path
 from typing import Any
 
 from xla_runner import files
-from xla_runner.checking import inputs, judging
-from xla_runner.checking.check import Listener, run_check
-from xla_runner.checking.comparison import Bounds
+from xla_runner.checking import inputs
+from xla_runner.checking.check import run_check
+from xla_runner.checking.loop import Listener
 from xla_runner.checking.options import Options
-from xla_runner.checking.trial import Outcome
+from xla_runner.checking.outcome import Outcome
 from xla_runner.errors import InputError, RunnerError
 from xla_runner.hlo import loading
 from xla_runner.hlo.fingerprint import fingerprint
@@ -26,9 +26,11 @@ from xla_runner.platforms.base import flag_strings
 from xla_runner.proto.report_pb2 import Report
 from xla_runner.suites import manifest
 from xla_runner.suites.manifest import Manifest
+from xla_runner.verdicts import judging
+from xla_runner.verdicts.comparison import Bounds
+from xla_runner.verdicts.verdict import Verdict
 
 _MANIFEST_SUFFIX = ".golden.toml"
-_PASSES = ("match", "rounding")
 # The options that a manifest keeps under the same name.
 _KEPT = [each.name for each in fields(Manifest) if each.name in {option.name for option in fields(Options)}]
 
@@ -92,9 +94,11 @@ def _attempt(golden: Golden, given: Mapping[str, Any], action: Callable[[Manifes
         if golden.module.exists():
             report = action(manifest.read(golden.manifest))
         else:
-            report = Report(verdict="error", status="missing module", reason=f"{golden.manifest}: its module is gone")
+            report = Report(
+                verdict=Verdict.ERROR, status="missing module", reason=f"{golden.manifest}: its module is gone"
+            )
     except RunnerError as error:
-        report = Report(verdict="error", reason=str(error))
+        report = Report(verdict=Verdict.ERROR, reason=str(error))
     report.module, report.platform = str(golden.module), given.get("platform", Options.platform)
     report.seconds = round(time.perf_counter() - started, 4)
     return report
@@ -116,31 +120,31 @@ def check(path: Path, given: Mapping[str, Any], listener: Listener | None = None
         stored = found or Manifest()
         if not golden.record.exists():
             reason = f"{path}: there is no {golden.record.name}; make it with `xla-runner golden record`"
-            return Report(verdict="error", status="missing golden", reason=reason)
+            return Report(verdict=Verdict.ERROR, status="missing golden", reason=reason)
         options = replace(_options(stored, given), inputs=golden.record, iterations=None, edge_cases=False, seed=0)
         module = loading.load(path, options.reading)
         if _has_changed(golden, module, stored):
             reason = "it no longer computes what was recorded; if that is meant, run `xla-runner golden update`"
-            return Report(verdict="mismatch", status="changed module", reason=reason)
+            return Report(verdict=Verdict.MISMATCH, status="changed module", reason=reason)
         report = run_check(module, options, replaying=True, listener=listener)
-        if report.verdict not in _PASSES and stored.record_sha256 not in (None, _sha256(golden.record)):
+        if not Verdict(report.verdict).agrees and stored.record_sha256 not in (None, _sha256(golden.record)):
             report.status = "changed answer"
             report.reason = report.reason or f"{golden.record.name} is not the file that was recorded"
         elif stored.expected_failure and options.platform != "interpreter":
             _expect_failure(report, stored.expected_failure)
-        elif report.verdict == "mismatch":
-            report.status = "mismatch"
+        elif report.verdict == Verdict.MISMATCH:
+            report.status = Verdict.MISMATCH
         return report
 
     return _attempt(golden, given, replay)
 
 
 def _expect_failure(report: Report, reason: str) -> None:
-    if report.verdict in _PASSES:
-        report.verdict, report.status = "mismatch", "unexpected pass"
+    if Verdict(report.verdict).agrees:
+        report.verdict, report.status = Verdict.MISMATCH, "unexpected pass"
         report.reason = f"it passes, but is expected to fail ({reason}); remove expected_failure from its manifest"
-    elif report.verdict == "mismatch" or report.status in ("crash", "hang"):
-        report.verdict, report.status, report.reason, report.reproduce = "ran", "expected failure", reason, ""
+    elif report.verdict == Verdict.MISMATCH or report.status in ("crash", "hang"):
+        report.verdict, report.status, report.reason, report.reproduce = Verdict.RAN, "expected failure", reason, ""
 
 
 def record(path: Path, given: Mapping[str, Any], listener: Listener | None = None) -> Report:
@@ -150,7 +154,7 @@ def record(path: Path, given: Mapping[str, Any], listener: Listener | None = Non
     def store(found: Manifest | None) -> Report:
         if golden.record.exists():
             return Report(
-                verdict="ran", status="kept", reason="it has a golden; `xla-runner golden update` replaces it"
+                verdict=Verdict.RAN, status="kept", reason="it has a golden; `xla-runner golden update` replaces it"
             )
         return _store(golden, found or Manifest(), given, None, listener)
 
@@ -167,7 +171,7 @@ def update(path: Path, given: Mapping[str, Any], listener: Listener | None = Non
             return _store(golden, stored, given, None, listener)
         if found and not given.keys() & {*_KEPT, "arguments", "inputs", "expected_failure"}:
             before = check(path, {name: value for name, value in given.items() if not name.startswith("reference")})
-            if before.verdict in _PASSES or before.status == "expected failure":
+            if Verdict(before.verdict).agrees or before.status == "expected failure":
                 return Report(
                     verdict=before.verdict, status="unchanged", iterations=before.iterations, reference="record"
                 )
@@ -215,7 +219,7 @@ def _store(
                     listener(number, count, outcome)
 
             report = run_check(module, run, listener=add)
-            if report.verdict not in _PASSES:
+            if not Verdict(report.verdict).agrees:
                 raise _RejectedError
     except _RejectedError:
         report.status = "rejected"
@@ -260,6 +264,6 @@ def _differences(old: Iteration, new: Iteration, number: int) -> list[str]:
             each.reason
             or f"{each.mismatches:,} of {each.elements:,} elements changed, by up to {each.max_abs_error:.3g}"
         )
-        for each in judging.judge([new.answer.value], [old.answer.value], Bounds(0, 0))
-        if each.verdict == "mismatch"
+        for each in judging.by_bounds([new.answer.value], [old.answer.value], Bounds(0, 0))
+        if each.verdict == Verdict.MISMATCH
     ]

@@ -17,6 +17,7 @@ from xla_runner.literals.formats import LiteralFile
 from xla_runner.proto.report_pb2 import Report
 from xla_runner.reports import summary
 from xla_runner.suites import goldens
+from xla_runner.verdicts.verdict import Verdict
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -28,7 +29,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 def _require_pass(report: Report) -> Report:
     if report.status == "expected failure":
         pytest.xfail(report.reason)
-    if report.verdict not in ("match", "rounding", "ran"):
+    if not Verdict(report.verdict).passes:
         pytest.fail(summary.as_text(report), pytrace=False)
     return report
 

@@ -9,11 +9,11 @@ import numpy as np
 from xla_runner.interpreter.builder import Builder, require
 from xla_runner.interpreter.graph import Kernel, Memory, Val
 from xla_runner.interpreter.lowering import Lowering, Op, rule
-from xla_runner.interpreter.numerics import Accuracy
 from xla_runner.interpreter.ops.elementwise import common_dims
 from xla_runner.literals import shapes
 from xla_runner.literals.shapes import ArrayShape
 from xla_runner.literals.types import F64, PRED, DType, ElementType, bits_of
+from xla_runner.rounding.behaviour import Accuracy, loses_digits
 
 
 @cache
@@ -52,8 +52,8 @@ def convert(b: Builder, x: Val, target: ElementType) -> Val:
     if source.kind == "float" and target.is_integer:
         wide = b.wide(x)
         return b.rounded(target, x.dims, b.elementwise(_saturate(target, wide.dtype), [wide], target.compute))
-    narrows = target.is_inexact and (not source.is_inexact or target.eps > source.eps)
-    return b.rounded(target, x.dims, b.wide(x), Accuracy.ROUNDED if narrows and target.bits >= 16 else Accuracy.EXACT)
+    accuracy = Accuracy.ROUNDED if target.is_inexact and loses_digits(source, target) else Accuracy.EXACT
+    return b.rounded(target, x.dims, b.wide(x), accuracy, converted=True)
 
 
 @rule("convert", elementwise=True)

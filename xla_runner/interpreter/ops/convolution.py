@@ -12,9 +12,9 @@ from xla_runner.interpreter import devices
 from xla_runner.interpreter.builder import require
 from xla_runner.interpreter.graph import Kernel, Val
 from xla_runner.interpreter.lowering import Lowering, Op, rule
-from xla_runner.interpreter.ops import sums
 from xla_runner.interpreter.ops.dot import matmul
 from xla_runner.interpreter.ops.movement import padded_dims, padded_regions, sliced
+from xla_runner.interpreter.ops.products import Product
 from xla_runner.interpreter.ops.windows import Slide, slides
 from xla_runner.parallel import parallel_map, parallel_products, spans
 
@@ -157,7 +157,8 @@ def _convolution(b: Lowering, op: Op, lhs: Val, rhs: Val) -> Val:
     reverse = {axis for axis, each in zip(rhs_order, op.proto.window.dimensions, strict=False) if each.window_reversal}
     if reverse:
         rhs = sliced(b, rhs, [slice(None, None, -1 if axis in reverse else 1) for axis in range(len(rhs.dims))])
-    operands, dtype = sums.product_operands(b, op, [lhs, rhs])
+    product = Product(b, op.type, op.proto.precision_config, [lhs, rhs], terms)
+    operands, dtype = product.operands, product.dtype
     left, right = (
         b.transpose(b.dense_wide(each, dtype), order)
         for each, order in zip(operands, (lhs_order, rhs_order), strict=True)
@@ -171,9 +172,9 @@ def _convolution(b: Lowering, op: Op, lhs: Val, rhs: Val) -> Val:
         b.reshape(right, (*taps, inputs, groups, outputs // groups)), [*range(rank), rank + 1, rank, rank + 2]
     )
     convolve = _convolver(axes)
-    # Noisy evaluations multiply the padding, as some back ends do.
-    if dtype.kind in "fc" and any(any(slide.padding) for slide in axes) and not b.numerics.noise:
+    # Samples multiply the padding, as some back ends do.
+    if dtype.kind in "fc" and any(any(slide.padding) for slide in axes) and not b.numerics.sampled:
         convolve = _skipping_padding(convolve, axes)
-    kernel = sums.product_kernel(b, op, operands, dtype, terms)(convolve)
+    kernel = product.adapter()(convolve)
     result = b.emit(kernel, [left, right], (*shape[:-1], groups, outputs // groups), dtype)
     return b.rounded(op.type, dims, b.transpose(b.reshape(result, shape), to_output))

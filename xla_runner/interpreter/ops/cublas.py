@@ -9,7 +9,6 @@ import numpy as np
 from xla_runner.interpreter.builder import require
 from xla_runner.interpreter.graph import Tree, Val
 from xla_runner.interpreter.lowering import Lowering, Op
-from xla_runner.interpreter.numerics import Accuracy
 from xla_runner.interpreter.ops import scalar_math
 from xla_runner.interpreter.ops.conversion import convert
 from xla_runner.interpreter.ops.custom_calls import target
@@ -17,8 +16,8 @@ from xla_runner.interpreter.ops.dot import dot
 from xla_runner.interpreter.ops.elementwise import arithmetic
 from xla_runner.interpreter.ops.movement import broadcast, reshape
 from xla_runner.literals import shapes, types
-from xla_runner.literals.shapes import ArrayShape
-from xla_runner.proto.xla_data_pb2 import DotDimensionNumbers
+from xla_runner.proto.xla_data_pb2 import DotDimensionNumbers, PrecisionConfig
+from xla_runner.rounding.behaviour import Accuracy
 
 
 def _gelu(x: Any) -> Any:
@@ -40,7 +39,7 @@ def _gemm(b: Lowering, op: Op, lhs: Val, rhs: Val, *others: Val) -> Tree:
     def combine(opcode: str, x: Val, y: Val) -> Val:
         return arithmetic(b, opcode, x, convert(b, y if y.dims == x.dims else reshape(b, y, ()), wide))
 
-    result = dot(b, Op(op.proto, ArrayShape(wide, output.dims)), lhs, rhs, numbers)
+    result = dot(b, wide, lhs, rhs, numbers, PrecisionConfig(**config.get("precision_config", {})))
     alpha = float(config.get("alpha_real", 0)) + (
         1j * float(config.get("alpha_imag", 0)) if wide.kind == "complex" else 0
     )

@@ -1,5 +1,6 @@
 """Custom calls: the table of targets, users' own, and those that only annotate or select."""
 
+import math
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -9,15 +10,20 @@ import numpy as np
 
 from xla_runner.errors import InputError, RunnerError
 from xla_runner.hlo.module import Instruction
-from xla_runner.interpreter.graph import Tree, Val
+from xla_runner.interpreter import devices
+from xla_runner.interpreter.choices import Guide
+from xla_runner.interpreter.graph import Kernel, Tree, Val
 from xla_runner.interpreter.lowering import Lowering, Op, Rule, SomeRule, rule
-from xla_runner.interpreter.numerics import Accuracy
 from xla_runner.interpreter.ops import sorting
+from xla_runner.interpreter.ops.nearest_order import nearest_order
 from xla_runner.literals import shapes
 from xla_runner.literals.shapes import Shape, Value
 from xla_runner.literals.types import TOKEN
+from xla_runner.rounding.behaviour import Accuracy
 
 OPEN_RECALL = "which elements an approximate top-k finds"
+# By Hoeffding's inequality, chance takes the recall of n elements this far, over sqrt(n), once in 10**9.
+_RECALL_SLACK = 3.3
 TARGETS: dict[str, Rule] = {}
 _ATTRIBUTE = re.compile(r'"?([\w.]+)"?\s*=\s*("[^"]*"|[^\s,}]+)')
 
@@ -109,9 +115,13 @@ def _user_call(b: Lowering, op: Op, function: Callable[..., Any], operands: tupl
         ]
 
     inputs = [b.dense(val) for val in vals]
-    return shapes.unflatten(
-        op.shape, b.emit_vals(custom_call, inputs, op.leaves, effect=op.proto.custom_call_has_side_effect)
-    )
+    results = b.emit_vals(custom_call, inputs, op.leaves, effect=op.proto.custom_call_has_side_effect)
+    if b.numerics.sampled:
+        results = [
+            b.rounded(val.type, val.dims, val.var, Accuracy.APPROXIMATE)._replace(dynamic=val.dynamic)
+            for val in results
+        ]
+    return shapes.unflatten(op.shape, results)
 
 
 @target(
@@ -152,17 +162,46 @@ def _approximate_top_k(b: Lowering, op: Op, *operands: Val) -> Tree:
     arrays, wanted = operands[: len(operands) // 2], op.leaves[0].dims
     differing = [axis for axis, size in enumerate(wanted) if size != arrays[0].dims[axis]]
     axis = differing[0] if differing else attributes(op.proto).get("reduction_dim", len(wanted) - 1)
-    count, length, choices = wanted[axis], arrays[0].dims[axis], b.numerics.choices
-    may_miss = count < length and attributes(op.proto).get("recall_target") != 1
-    if may_miss:
-        b.open_answers.add(OPEN_RECALL)
-    candidates = min(2 * count + 2, length) if may_miss and choices else count
-    order = sorting.sort_order(b, b.called(op), arrays, axis, candidates, stable=False)
-    if may_miss and choices:
+    count, length, recall = wanted[axis], arrays[0].dims[axis], attributes(op.proto).get("recall_target", 0)
+    order = sorting.sort_order(b, b.called(op), arrays, axis, length if b.numerics.choosing else count)
+    results = [sorting.reordered(b, array, order, axis) for array in arrays]
+    if b.numerics.choosing:
+        kernel = _approximate_finder(b.site, axis, count, recall)
+        results = b.emit_vals(kernel, [b.dense(each) for each in results], op.leaves)
+    return tuple(results)
 
-        def miss_some(positions: Any) -> list[Any]:
-            found = choices.generator(OPEN_RECALL).choice(candidates, count, replace=False)
-            return [positions.take(np.sort(found), axis)]
 
-        [order] = b.emit_many(miss_some, [order], [(wanted, order.dtype)])
-    return tuple(sorting.reordered(b, array, order, axis) for array in arrays)
+def _approximate_finder(site: int, axis: int, count: int, recall: float) -> Kernel:
+    """From sorted arrays to `count` of their elements, in order. A back end may miss some of the first ones."""
+
+    def find(*arrays: Any) -> list[Any]:
+        choice, rows = devices.choice(site), [np.moveaxis(array, axis, -1) for array in arrays]
+        length = rows[0].shape[-1]
+        ranks = np.broadcast_to(np.arange(length), rows[0].shape)
+        if choice.seed is not None:
+            missed = choice.generator(choice.seed).random(ranks.shape) > max(recall, 0.5)
+            ranks = np.argsort(missed, kind="stable")
+        found = ranks[..., :count]
+        guides = [choice.guide(at, np.moveaxis(each[..., :count], -1, axis)) for at, each in enumerate(rows)]
+        if any(guides):
+            padded = [
+                each and Guide(*(shapes.pad_to(np.moveaxis(part, axis, -1), ranks.shape).ravel() for part in each))
+                for each in guides
+            ]
+            groups = np.arange(ranks.size) // length
+            found = (
+                nearest_order(groups, [each.ravel() for each in rows], padded).reshape(ranks.shape)[..., :count]
+                % length
+            )
+            # Tied elements make room for each other, so only values count as found.
+            last = rows[0][..., count - 1 : count]
+            hits = (found < count) | (np.take_along_axis(rows[0], found, -1) == last)
+            if hits.mean() < recall - (_RECALL_SLACK / math.sqrt(hits.size) if recall < 1 else 0):
+                choice.object(f"the approximate top-k finds {hits.mean():.0%} of the elements, not {recall:.0%}")
+        # Tied elements keep the order that they were given.
+        values = np.take_along_axis(rows[0], found, -1)
+        in_order = ((np.diff(found) > 0) | (values[..., 1:] == values[..., :-1])).all(-1, keepdims=True)
+        found = np.where(in_order, found, np.sort(found))
+        return choice.made(OPEN_RECALL, [np.moveaxis(np.take_along_axis(each, found, -1), -1, axis) for each in rows])
+
+    return find

@@ -10,14 +10,15 @@ from xla_runner.interpreter.builder import Builder, require
 from xla_runner.interpreter.graph import Kernel, Val
 from xla_runner.interpreter.lowering import Lowering, Op, rule
 from xla_runner.interpreter.numerics import cast
-from xla_runner.interpreter.ops import sums
 from xla_runner.interpreter.ops.conversion import convert
 from xla_runner.interpreter.ops.elementwise import arithmetic
 from xla_runner.interpreter.ops.movement import broadcast, reshape
+from xla_runner.interpreter.ops.products import Product
 from xla_runner.literals.shapes import Dims
-from xla_runner.literals.types import F32
+from xla_runner.literals.types import F32, ElementType
 from xla_runner.parallel import BLOCK, parallel_products, spans
-from xla_runner.proto.xla_data_pb2 import DotDimensionNumbers
+from xla_runner.proto.xla_data_pb2 import DotDimensionNumbers, PrecisionConfig
+from xla_runner.rounding.sums import PROBES
 
 
 def _for_blas(matrices: Any) -> Any:
@@ -76,10 +77,17 @@ def _in_column_blocks(product: Kernel, widen: Kernel) -> Kernel:
     return matmul_in_blocks
 
 
-def dot(b: Builder, op: Op, lhs: Val, rhs: Val, numbers: DotDimensionNumbers) -> Val:
+def _terms_of_some_sums(lhs: Any, rhs: Any, generator: Any) -> Any:
+    *batch, rows, columns = (generator.integers(size, size=PROBES) for size in (*lhs.shape[:-1], rhs.shape[-1]))
+    return lhs[(*batch, rows)] * rhs.swapaxes(-1, -2)[(*batch, columns)]
+
+
+def dot(
+    b: Builder, element: ElementType, lhs: Val, rhs: Val, numbers: DotDimensionNumbers, config: PrecisionConfig
+) -> Val:
     plan = Contraction(lhs.dims, rhs.dims, numbers)
-    operands, dtype = sums.product_operands(b, op, [lhs, rhs])
-    kernel = sums.product_kernel(b, op, operands, dtype, plan.terms)(matmul)
+    product = Product(b, element, config, [lhs, rhs], plan.terms)
+    operands, dtype, kernel = product.operands, product.dtype, product.adapter(_terms_of_some_sums)(matmul)
     stored = operands[1].var
     # With few rows, reading the weights is most of the work.
     streams = stored.dtype != dtype and stored.size > 16 * BLOCK and plan.shapes[0][-2] <= 64
@@ -94,15 +102,15 @@ def dot(b: Builder, op: Op, lhs: Val, rhs: Val, numbers: DotDimensionNumbers) ->
         for var, order, shape in zip(inputs, plan.orders, plan.shapes, strict=True)
     )
     dims = (*left.shape[:-1], right.shape[-1])
-    return b.rounded(op.type, plan.dims, b.reshape(b.emit(kernel, [left, right], dims, dtype), plan.dims))
+    return b.rounded(element, plan.dims, b.reshape(b.emit(kernel, [left, right], dims, dtype), plan.dims))
 
 
 @rule("dot")
 def _dot(b: Lowering, op: Op, lhs: Val, rhs: Val) -> Val:
-    return dot(b, op, lhs, rhs, op.proto.dot_dimension_numbers)
+    return dot(b, op.type, lhs, rhs, op.proto.dot_dimension_numbers, op.proto.precision_config)
 
 
-def _scaled(b: Builder, x: Val, scale: Val) -> Val:
+def _scaled(b: Lowering, x: Val, scale: Val) -> Val:
     """Each block of `x` times its scale. A scalar stands for no scale at all."""
     if not scale.dims:
         return x
@@ -113,7 +121,7 @@ def _scaled(b: Builder, x: Val, scale: Val) -> Val:
 
 @rule("scaled-dot")
 def _scaled_dot(b: Lowering, op: Op, lhs: Val, rhs: Val, lhs_scale: Val, rhs_scale: Val) -> Val:
-    return dot(b, op, _scaled(b, lhs, lhs_scale), _scaled(b, rhs, rhs_scale), op.proto.dot_dimension_numbers)
+    return _dot(b, op, _scaled(b, lhs, lhs_scale), _scaled(b, rhs, rhs_scale))
 
 
 def _membership(sizes: Any, dims: Dims, axis: int, leading: Sequence[int]) -> list[Any]:
@@ -140,7 +148,7 @@ def _ragged_dot(b: Lowering, op: Op, lhs: Val, rhs: Val, sizes: Val) -> Val:
     numbers, [axis] = ragged.dot_dimension_numbers, ragged.lhs_ragged_dimensions
     batch, summed = numbers.lhs_batch_dimensions[:], numbers.lhs_contracting_dimensions[:]
     if axis in batch:
-        return dot(b, op, lhs, rhs, numbers)
+        return dot(b, op.type, lhs, rhs, numbers, op.proto.precision_config)
     if axis in summed:
         plan = Contraction(lhs.dims, rhs.dims, numbers)
         dims = (sizes.dims[-1], *plan.dims)
@@ -174,8 +182,8 @@ def _ragged_dot(b: Lowering, op: Op, lhs: Val, rhs: Val, sizes: Val) -> Val:
 
             return per_group
 
-    operands, dtype = sums.product_operands(b, op, [lhs, rhs])
-    finish = sums.product_kernel(b, op, operands, dtype, plan.terms)
+    product = Product(b, op.type, op.proto.precision_config, [lhs, rhs], plan.terms)
+    operands, dtype, finish = product.operands, product.dtype, product.adapter()
 
     def ragged_dot(x: Any, y: Any, counts: Any) -> Any:
         return finish(bilinear(counts))(x, y)

@@ -9,18 +9,15 @@ import numpy as np
 from xla_runner.interpreter.builder import Builder, require
 from xla_runner.interpreter.graph import Kernel, Memory, Val, Var
 from xla_runner.interpreter.lowering import Lowering, Op, rule
-from xla_runner.interpreter.numerics import Accuracy, make_complex
 from xla_runner.interpreter.ops import scalar_math
 from xla_runner.literals.shapes import Dims
-from xla_runner.literals.types import PRED, ElementType
-
-EXACT, ROUNDED, CLOSE, APPROXIMATE = Accuracy
+from xla_runner.literals.types import PRED, ElementType, make_complex
+from xla_runner.rounding import behaviour
 
 
 class Arithmetic(NamedTuple):
     """An opcode's kernel for each kind of element; None where it has no meaning."""
 
-    accuracy: Accuracy
     real: Kernel | None = None
     complex: Kernel | None = None
     integer: Kernel | None = None
@@ -28,35 +25,35 @@ class Arithmetic(NamedTuple):
 
 
 def _function(real: Kernel, on_complex: Kernel | None = None) -> Arithmetic:
-    return Arithmetic(APPROXIMATE, real, scalar_math.in_double(on_complex or real))
+    return Arithmetic(real, scalar_math.in_double(on_complex or real))
 
 
 def _bitwise(kernel: Kernel) -> Arithmetic:
-    return Arithmetic(EXACT, integer=kernel, pred=kernel)
+    return Arithmetic(integer=kernel, pred=kernel)
 
 
 ARITHMETIC = {
-    "add": Arithmetic(ROUNDED, np.add, np.add, np.add, np.bitwise_or),
-    "subtract": Arithmetic(ROUNDED, np.subtract, np.subtract, np.subtract, np.bitwise_xor),
-    "multiply": Arithmetic(ROUNDED, np.multiply, np.multiply, np.multiply, np.bitwise_and),
-    "divide": Arithmetic(CLOSE, np.divide, scalar_math.in_double(np.divide), scalar_math.integer_divide),
-    "remainder": Arithmetic(EXACT, np.fmod, None, scalar_math.integer_remainder),
+    "add": Arithmetic(np.add, np.add, np.add, np.bitwise_or),
+    "subtract": Arithmetic(np.subtract, np.subtract, np.subtract, np.bitwise_xor),
+    "multiply": Arithmetic(np.multiply, np.multiply, np.multiply, np.bitwise_and),
+    "divide": Arithmetic(np.divide, scalar_math.in_double(np.divide), scalar_math.integer_divide),
+    "remainder": Arithmetic(np.fmod, None, scalar_math.integer_remainder),
     "power": _function(np.power, scalar_math.complex_power)._replace(integer=scalar_math.integer_power),
-    "maximum": Arithmetic(EXACT, scalar_math.maximum, np.maximum, np.maximum, np.bitwise_or),
-    "minimum": Arithmetic(EXACT, scalar_math.minimum, np.minimum, np.minimum, np.bitwise_and),
-    "negate": Arithmetic(EXACT, np.negative, np.negative, np.negative),
-    "sign": Arithmetic(EXACT, scalar_math.sign, scalar_math.complex_sign, np.sign),
-    "floor": Arithmetic(EXACT, np.floor),
-    "ceil": Arithmetic(EXACT, np.ceil),
-    "round-nearest-even": Arithmetic(EXACT, np.rint),
-    "round-nearest-afz": Arithmetic(EXACT, scalar_math.round_half_away),
+    "maximum": Arithmetic(scalar_math.maximum, np.maximum, np.maximum, np.bitwise_or),
+    "minimum": Arithmetic(scalar_math.minimum, np.minimum, np.minimum, np.bitwise_and),
+    "negate": Arithmetic(np.negative, np.negative, np.negative),
+    "sign": Arithmetic(scalar_math.sign, scalar_math.complex_sign, np.sign),
+    "floor": Arithmetic(np.floor),
+    "ceil": Arithmetic(np.ceil),
+    "round-nearest-even": Arithmetic(np.rint),
+    "round-nearest-afz": Arithmetic(scalar_math.round_half_away),
     "and": _bitwise(np.bitwise_and),
     "or": _bitwise(np.bitwise_or),
     "xor": _bitwise(np.bitwise_xor),
     "not": _bitwise(np.invert),
     # numpy treats over-wide and negative shifts as XLA does.
-    "shift-left": Arithmetic(EXACT, integer=np.left_shift),
-    "sqrt": _function(np.sqrt)._replace(accuracy=CLOSE),
+    "shift-left": Arithmetic(integer=np.left_shift),
+    "sqrt": _function(np.sqrt),
     "rsqrt": _function(scalar_math.rsqrt),
     "cbrt": _function(np.cbrt, scalar_math.complex_cbrt),
     "exponential": _function(np.exp),
@@ -151,15 +148,23 @@ def _specialised(opcode: str, inputs: list[Var]) -> tuple[Kernel, list[Var]] | N
     return None
 
 
-def arithmetic(b: Builder, opcode: str, *operands: Val, element: ElementType | None = None) -> Val:
+def arithmetic(b: Lowering, opcode: str, *operands: Val, element: ElementType | None = None) -> Val:
     element = element or operands[0].type
     kernel = kernel_of(opcode, element)
     require(len(operands) == (2 if opcode in _BINARY else 1), "it has the wrong number of operands")
     inputs = widened(b, operands, element)
     kernel, inputs = _specialised(opcode, inputs) or (kernel, inputs)
-    result = b.elementwise(kernel, inputs, inputs[0].dtype)
-    accuracy = ARITHMETIC[opcode].accuracy if opcode in ARITHMETIC else EXACT
-    return b.rounded(element, common_dims(operands), result, accuracy)
+    rewrites = b.rewrites if element.is_inexact else None
+    of_operand, accuracy = behaviour.accuracies(opcode, element, b.numerics.hardware)
+    if of_operand:
+        inputs = [b.rounded(element, (), inputs[0], of_operand).var]
+    result = b.elementwise(kernel, rewrites.folded(opcode, inputs, element) if rewrites else inputs, inputs[0].dtype)
+    if rewrites:
+        result = rewrites.fused(opcode, inputs, result, element)
+    value = b.rounded(element, common_dims(operands), result, accuracy)
+    if rewrites:
+        rewrites.made(opcode, inputs, value.var)
+    return value
 
 
 _BINARY = {
@@ -178,13 +183,13 @@ def _fma(b: Lowering, op: Op, x: Val, y: Val, z: Val) -> Val:
     require(op.type.kind == "float", f"fma is not implemented on {op.type}")
     inputs = widened(b, [x, y, z], op.type)
     result = b.elementwise(scalar_math.fused_multiply_add, inputs, inputs[0].dtype)
-    return b.rounded(op.type, common_dims([x, y, z]), result, ROUNDED)
+    return b.rounded(op.type, common_dims([x, y, z]), result)
 
 
 @rule("abs", elementwise=True)
 def _abs(b: Lowering, op: Op, x: Val) -> Val:
     result = b.elementwise(np.absolute, [b.wide(x)], b.numerics.compute(x.type.component))
-    return b.rounded(op.type, x.dims, result, CLOSE if x.type.kind == "complex" else EXACT)
+    return b.rounded(op.type, x.dims, result, behaviour.of_opcode("abs", x.type).accuracy)
 
 
 @rule("real", "imag", elementwise=True)

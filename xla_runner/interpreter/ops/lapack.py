@@ -6,32 +6,24 @@ from typing import Any
 import numpy as np
 
 from xla_runner.errors import RunnerError
+from xla_runner.interpreter import devices
 from xla_runner.interpreter.graph import Tree, Val
 from xla_runner.interpreter.lowering import Lowering, Op
-from xla_runner.interpreter.ops import linalg
+from xla_runner.interpreter.ops import linalg, open_factors
 from xla_runner.interpreter.ops.custom_calls import attributes, target
+from xla_runner.interpreter.ops.open_factors import Freedom
 from xla_runner.literals import shapes
+from xla_runner.rounding.routines import factorisation_depth
 
-OPEN_SIGNS = "the signs or phases of singular vectors and eigenvectors"
+_ITERATIVE = ("gees", "geev", "gesdd", "gesvd", "syevd")
 
 
 class _Call:
-    """A call's attributes, and the phase that each vector gets in this evaluation."""
-
-    def __init__(self, b: Lowering, op: Op) -> None:
+    def __init__(self, op: Op) -> None:
         self.attributes = attributes(op.proto)
-        self._choices = b.numerics.choices
-        self._salt = op.proto.id
 
     def letter(self, name: str) -> str:
         return chr(self.attributes[name])
-
-    def phases(self, vectors: Any) -> Any:
-        count = vectors.shape[-1]
-        if self._choices is None:
-            return np.ones(count)
-        turns = self._choices.generator(OPEN_SIGNS, self._salt).random(count)
-        return np.exp(2j * np.pi * turns) if vectors.dtype.kind == "c" else np.where(turns < 0.5, -1, 1)
 
 
 def _lapack(name: str, *arrays: Any, **options: Any) -> Any:
@@ -40,24 +32,27 @@ def _lapack(name: str, *arrays: Any, **options: Any) -> Any:
     return get_lapack_funcs(name, arrays[:1])(*arrays, **options)
 
 
-def _routine(real: str, on_complex: str = "", *, vectors: bool = False) -> Callable[[Any], Any]:
+def _routine(real: str, on_complex: str = "", *, freedom: Freedom | None = None) -> Callable[[Any], Any]:
     names = [f"lapack_{prefix}{real if prefix in 'sd' else on_complex or real}_ffi" for prefix in "sdcz"]
 
     def register(function: Callable[..., Any]) -> Callable[..., Any]:
         def lower(b: Lowering, op: Op, *operands: Val) -> Tree:
-            call, results = _Call(b, op), op.leaves
+            call, results, site = _Call(op), op.leaves, b.site
             batch_rank = len(max((operand.dims for operand in operands), key=len)) - 2
-            if vectors:
-                b.open_answers.add(OPEN_SIGNS)
+            depth = factorisation_depth(max(operands[0].dims[batch_rank:]), real in _ITERATIVE)
+            chooses, eps = b.numerics.choosing, operands[0].type.eps
 
             def kernel(*arrays: Any) -> list[Any]:
                 try:
-                    return linalg.each_matrix(lambda *each: function(call, *each), arrays, results, batch_rank)
+                    made = linalg.each_matrix(lambda *each: function(call, *each), arrays, results, batch_rank)
                 except (KeyError, TypeError, ValueError) as error:
                     raise RunnerError(f"{op.proto.name}: not a valid {real} call ({error})") from error
+                if freedom and chooses:
+                    return open_factors.chosen(freedom, call.attributes, devices.choice(site), arrays[0], made, eps)
+                return made
 
             kernel.__name__ = real
-            return shapes.unflatten(op.shape, linalg.routine(b, kernel, operands, results))
+            return shapes.unflatten(op.shape, linalg.routine(b, kernel, operands, results, depth))
 
         target(*names)(lower)
         return function
@@ -67,7 +62,7 @@ def _routine(real: str, on_complex: str = "", *, vectors: bool = False) -> Calla
 
 @target(*(f"lapack_{prefix}trsm_ffi" for prefix in "sdcz"))
 def _trsm(b: Lowering, op: Op, a: Val, rhs: Val, *alpha: Val) -> Val:
-    call = _Call(b, op)
+    call = _Call(op)
     left, lower, unit = call.letter("side") == "L", call.letter("uplo") == "L", call.letter("diag") == "U"
     transpose = "NTC".index(call.letter("trans_x"))
 
@@ -76,7 +71,7 @@ def _trsm(b: Lowering, op: Op, a: Val, rhs: Val, *alpha: Val) -> Val:
             linalg.solve_triangular(matrices, sides * scale, left=left, lower=lower, unit=unit, transpose=transpose)
         ]
 
-    return linalg.routine(b, trsm, [a, rhs, *alpha], op.leaves)[0]
+    return linalg.routine(b, trsm, [a, rhs, *alpha], op.leaves, factorisation_depth(a.dims[-1]))[0]
 
 
 @_routine("potrf")
@@ -90,7 +85,7 @@ def _getrf(call: _Call, a: Any) -> Any:
     return factors, pivots + 1, info
 
 
-@_routine("geqrf")
+@_routine("geqrf", freedom=open_factors.of_qr)
 def _geqrf(call: _Call, a: Any) -> Any:
     return _lapack("geqrf", a, lwork=64 * max(a.shape))[:2]
 
@@ -116,27 +111,24 @@ def _ormqr(call: _Call, a: Any, scales: Any, c: Any) -> Any:
     return [q @ c if call.attributes["left"] else c @ q]
 
 
-@_routine("gesdd", vectors=True)
-@_routine("gesvd", vectors=True)
+@_routine("gesdd", freedom=open_factors.of_svd)
+@_routine("gesvd", freedom=open_factors.of_svd)
 def _svd(call: _Call, a: Any) -> Any:
     mode = call.letter("mode")
     if not np.isfinite(a).all():
         return a, np.nan, np.nan, np.nan, -4
     u, values, vh, info = _lapack("gesdd", a, compute_uv=mode != "N", full_matrices=mode == "A")
-    if mode == "N":
-        return a, values, None, None, info
-    phases = call.phases(u if u.shape[1] > len(vh) else vh.T)
-    return a, values, u * phases[: u.shape[1]], vh * phases[: len(vh), None].conj(), info
+    return (a, values, None, None, info) if mode == "N" else (a, values, u, vh, info)
 
 
-@_routine("syevd", "heevd", vectors=True)
+@_routine("syevd", "heevd", freedom=open_factors.of_eigh)
 def _eigh(call: _Call, a: Any) -> Any:
     name, wanted = "heevd" if a.dtype.kind == "c" else "syevd", call.letter("mode") == "V"
     values, vectors, info = _lapack(name, a, compute_v=wanted, lower=call.letter("uplo") == "L")
-    return vectors * call.phases(vectors) if wanted else a, values, info
+    return vectors if wanted else a, values, info
 
 
-@_routine("geev", vectors=True)
+@_routine("geev", freedom=open_factors.of_eig)
 def _eig(call: _Call, a: Any) -> Any:
     wanted = [call.letter(side) == "V" for side in ("compute_left", "compute_right")]
     if not np.isfinite(a).all():
@@ -144,14 +136,13 @@ def _eig(call: _Call, a: Any) -> Any:
     *values, left, right, info = _lapack("geev", a, compute_vl=wanted[0], compute_vr=wanted[1])
 
     def finished(vectors: Any) -> Any:
-        phases = call.phases(vectors)
         if a.dtype.kind != "c":
             # A conjugate pair is stored as its real and its imaginary part.
             [first] = np.nonzero(values[1] > 0)
             vectors = vectors.astype(np.promote_types(a.dtype, np.complex64))
             vectors[:, first] += 1j * vectors[:, first + 1]
             vectors[:, first + 1] = vectors[:, first].conj()
-        return vectors * phases
+        return vectors
 
     return (
         *values,
@@ -160,7 +151,7 @@ def _eig(call: _Call, a: Any) -> Any:
     )
 
 
-@_routine("gees")
+@_routine("gees", freedom=open_factors.of_schur)
 def _schur(call: _Call, a: Any) -> Any:
     from scipy.linalg import get_lapack_funcs
 

@@ -1,20 +1,24 @@
 """FFT, Cholesky and triangular solves."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
+from xla_runner.interpreter import devices
 from xla_runner.interpreter.builder import Builder, require
 from xla_runner.interpreter.graph import Kernel, Memory, Val
 from xla_runner.interpreter.lowering import Lowering, Op, rule
-from xla_runner.interpreter.numerics import Accuracy
 from xla_runner.literals.shapes import ArrayShape
 from xla_runner.proto.xla_data_pb2 import FFT, IFFT, IRFFT, RFFT, TriangularSolveOptions
+from xla_runner.rounding import routines
 
 
-def routine(b: Builder, kernel: Kernel, operands: Sequence[Val], results: Sequence[ArrayShape]) -> list[Val]:
-    """Emit a library routine that returns new arrays, with the error that a stable algorithm may have."""
+def routine(
+    b: Builder, kernel: Kernel, operands: Sequence[Val], results: Sequence[ArrayShape], depth: float
+) -> list[Val]:
+    """Emit a library routine that returns new arrays. In a stable algorithm, each element meets `depth` roundings."""
     outputs = [(leaf.dims, b.numerics.compute(leaf.type)) for leaf in results]
 
     def typed(*arrays: Any) -> list[Any]:
@@ -24,11 +28,14 @@ def routine(b: Builder, kernel: Kernel, operands: Sequence[Val], results: Sequen
 
     typed.__name__ = kernel.__name__
     eps = max((each.type.eps for each in operands if each.type.is_inexact), default=0.0)
-    perturbed = b.numerics.noise.backward_error(typed, eps) if b.numerics.noise else typed
-    made = b.emit_many(
-        perturbed, [b.dense_wide(operand) for operand in operands], outputs, [Memory.SHARED] * len(outputs)
-    )
-    return [b.rounded(leaf.type, leaf.dims, var, Accuracy.EXACT) for leaf, var in zip(results, made, strict=True)]
+    site = b.site
+
+    def sampled(*arrays: Any) -> Any:
+        return routines.stable(devices.sample(), typed, arrays, eps, depth, site)
+
+    inputs = [b.dense_wide(operand) for operand in operands]
+    made = b.emit_many(sampled if b.numerics.sampled else typed, inputs, outputs, [Memory.SHARED] * len(outputs))
+    return [b.rounded(leaf.type, leaf.dims, var) for leaf, var in zip(results, made, strict=True)]
 
 
 @rule("fft")
@@ -48,7 +55,7 @@ def _fft(b: Lowering, op: Op, x: Val) -> Val:
     def fft(array: Any) -> list[Any]:
         return [transform(array, lengths, axes)]
 
-    return routine(b, fft, [x], [ArrayShape(op.type, dims)])[0]
+    return routine(b, fft, [x], [ArrayShape(op.type, dims)], routines.transform_depth(math.prod(lengths)))[0]
 
 
 def each_matrix(function: Kernel, arrays: Sequence[Any], results: Sequence[ArrayShape], batch_rank: int) -> list[Any]:
@@ -87,7 +94,7 @@ def _cholesky(b: Lowering, op: Op, x: Val) -> Val:
         except np.linalg.LinAlgError:
             return each_matrix(factor, [matrices], [result], matrices.ndim - 2)
 
-    return routine(b, cholesky, [x], [result])[0]
+    return routine(b, cholesky, [x], [result], routines.factorisation_depth(x.dims[-1]))[0]
 
 
 def solve_triangular(a: Any, rhs: Any, *, left: bool, lower: bool, unit: bool, transpose: int) -> Any:
@@ -130,4 +137,6 @@ def _triangular_solve(b: Lowering, op: Op, a: Val, rhs: Val) -> Val:
     def triangular_solve(matrices: Any, sides: Any) -> list[Any]:
         return [solve_triangular(matrices, sides, left=left, lower=lower, unit=unit, transpose=transpose)]
 
-    return routine(b, triangular_solve, [a, rhs], [ArrayShape(op.type, rhs.dims)])[0]
+    return routine(b, triangular_solve, [a, rhs], [ArrayShape(op.type, rhs.dims)], routines.factorisation_depth(size))[
+        0
+    ]

@@ -57,7 +57,7 @@ def _training(b: Lowering, op: Op, x: Val, scale: Val, offset: Val) -> Tree:
     do = _Features(b, op, x)
     mean = do.average(do.sum(x))
     centred = do("subtract", x, mean)
-    if b.numerics.noise:
+    if b.numerics.sampled:
         # XLA uses E[x²] - E[x]², which loses more bits than the definition does.
         variance = do("subtract", do.average(do.sum(do("multiply", x, x))), do("multiply", mean, mean))
     else:

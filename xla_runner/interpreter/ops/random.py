@@ -7,9 +7,11 @@ import numpy as np
 
 from xla_runner.interpreter import devices
 from xla_runner.interpreter.builder import require
+from xla_runner.interpreter.choices import Choice
 from xla_runner.interpreter.graph import Tree, Val
 from xla_runner.interpreter.lowering import Lowering, Op, rule
 from xla_runner.interpreter.numerics import cast
+from xla_runner.interpreter.ops import distributions
 from xla_runner.literals.shapes import ArrayShape, Dims
 from xla_runner.literals.types import F64, U64
 from xla_runner.proto.xla_data_pb2 import RNG_NORMAL, RNG_THREE_FRY
@@ -17,6 +19,8 @@ from xla_runner.proto.xla_data_pb2 import RNG_NORMAL, RNG_THREE_FRY
 OPEN_DRAWS = "the numbers that rng draws"
 _THREEFRY_ROTATIONS = ((13, 15, 26, 6), (17, 29, 16, 24))
 _INITIAL_STATE = 0x7012395
+# In deviations. One draw in 10**9 lies further out.
+_EXTREME_NORMAL = 6.0
 _MASK = (1 << 32) - 1
 
 
@@ -95,26 +99,48 @@ def _rng_bit_generator(b: Lowering, op: Op, state: Val) -> Tree:
 
 @rule("rng")
 def _rng(b: Lowering, op: Op, first: Val, second: Val) -> Val:
-    b.open_answers.add(OPEN_DRAWS)
-    choices, element, dims = b.numerics.choices, op.type, op.dims
+    element, dims, site = op.type, op.dims, b.site
     normal = op.proto.distribution == RNG_NORMAL
     storage = b.numerics.storage(element)
 
-    def rng(low: Any, high: Any) -> list[Any]:
-        device = devices.current()
-        device.counters["rng"] = draw = device.counters.get("rng", 0) + 1
-        salt = draw << 16 | device.number
-        generator = choices.generator(OPEN_DRAWS, salt) if choices else np.random.default_rng(salt)
+    def draw(choice: Choice, low: Any, high: Any) -> Any:
+        generator = choice.generator(choice.seed)
+        # The first two extreme runs go the same way at every rng, and later ones mix.
+        highest = choice.extreme and (choice.seed == 1 or (choice.seed != 0 and generator.random() < 0.5))
         if not element.is_inexact:
-            values = generator.integers(int(low), max(int(high), int(low) + 1), dims, element.compute)
-            return [values.astype(storage)]
-        narrow = cast(F64.dtype, storage)
+            low, high = int(low), max(int(high), int(low) + 1)
+            if choice.extreme:
+                return np.full(dims, high - 1 if highest else low, element.compute)
+            return np.asarray(generator.integers(low, high, dims, element.compute))
+        narrow = cast(F64.dtype, element.dtype)
         if normal:
-            return [narrow(np.asarray(generator.normal(size=dims) * float(high) + float(low)))]
-        values = narrow(np.asarray(generator.random(dims) * (float(high) - float(low)) + float(low)))
+            units = (
+                np.full(dims, _EXTREME_NORMAL * (1 if highest else -1))
+                if choice.extreme
+                else generator.normal(size=dims)
+            )
+            return narrow(np.asarray(units * float(high) + float(low))).astype(element.compute)
+        units = np.full(dims, (1 - element.eps) * highest) if choice.extreme else generator.random(dims)
+        values = narrow(np.asarray(units * (float(high) - float(low)) + float(low))).astype(element.compute)
         # Rounding must not reach the open end of the interval.
-        return [np.where(values.astype(np.float64) < float(high), values, np.array(low).astype(storage))]
+        return np.where(values < high, values, narrow(np.asarray(low, np.float64)).astype(element.compute))
 
+    def objection(draws: Any, low: Any, high: Any) -> str:
+        draws, low, high = draws.astype(element.compute).astype(np.float64), float(low), float(high)
+        spacing = element.eps * np.maximum(np.abs(draws), max(abs(low), abs(high))) if element.is_inexact else 0
+        if normal:
+            return distributions.against_normal(draws, low, high, spacing)
+        return distributions.against_uniform(draws, low, high, spacing, whole=not element.is_inexact)
+
+    def rng(low: Any, high: Any) -> list[Any]:
+        choice = devices.choice(site)
+        values = draw(choice, low, high).astype(storage)
+        if guide := choice.guide(0, values):
+            choice.object(objection(guide.values[guide.known], low, high))
+            values = np.where(guide.known, guide.values.astype(element.compute).astype(storage), values)
+        return choice.made(OPEN_DRAWS, [values]) if choosing else [values]
+
+    choosing = b.numerics.choosing
     return b.emit_vals(rng, [b.wide(first), b.wide(second)], [ArrayShape(element, dims)], effect=True)[0]
 
 

@@ -2,16 +2,18 @@
 
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from xla_runner.hlo.module import Computation
+from xla_runner.interpreter import devices
 from xla_runner.interpreter.builder import Builder, require
 from xla_runner.interpreter.graph import Kernel, Tree, Val
 from xla_runner.interpreter.lowering import Lowering, Op, rule
-from xla_runner.interpreter.ops import sums
+from xla_runner.interpreter.numerics import cast
 from xla_runner.interpreter.ops.control import conform
 from xla_runner.interpreter.ops.conversion import convert
 from xla_runner.interpreter.ops.elementwise import arithmetic, common_dims
@@ -19,16 +21,19 @@ from xla_runner.interpreter.ops.subcomputations import (
     MONOIDS,
     identity_of,
     mapped_values,
-    monoid_of,
+    monoids_of,
     vectorised,
 )
 from xla_runner.literals import shapes
 from xla_runner.literals.shapes import ArrayShape, Dims
-from xla_runner.literals.types import DType
+from xla_runner.literals.types import DType, ElementType
+from xla_runner.rounding import sums
+from xla_runner.rounding.sample import Sample
 
 OPEN_INIT = "how often a reduction applies an initial value that is no identity"
 # A fold of up to this many elements goes one at a time, as XLA's interpreter does.
 _FOLD_IN_ORDER_UP_TO = 64
+_SAMPLES_IN_ORDER_UP_TO = 4096
 # numpy is slow to reduce along a last axis this short.
 _UNROLL_UP_TO = 8
 
@@ -66,48 +71,62 @@ def _reducer(opcode: str, axes: Dims, dims: Dims, accumulator: DType) -> Kernel:
     return with_signed_zeros
 
 
-def _in_order(opcode: str, axes: Dims, storage: DType, accumulator: DType) -> Kernel:
-    def in_order(array: Any) -> Any:
+def _sampled_reducer(b: Builder, opcode: str, element: ElementType, axes: Dims) -> Kernel:
+    site = b.site
+
+    def reduce(array: Any) -> Any:
         rows = np.moveaxis(array, axes, range(-len(axes), 0))
-        rows = rows.reshape(*rows.shape[: -len(axes)], -1).astype(storage)
-        return np.expand_dims(MONOIDS[opcode].accumulate(rows, -1)[..., -1], axes).astype(accumulator)
+        rows = rows.reshape(*rows.shape[: -len(axes)], -1)
+        return np.expand_dims(sums.reduced(devices.sample(), MONOIDS[opcode], rows, element, site), axes)
 
-    return in_order
+    return reduce
 
 
-def initial_value(b: Lowering, opcode: str, init: Val, terms: int) -> Val:
-    """What the initial value contributes. A back end may apply it any number of times, or not at all."""
-    wide, choices = b.wide(init), b.numerics.choices
-    identity = identity_of(opcode, wide.dtype)
+def with_open_init(b: Lowering, opcode: str, init: Val, terms: int, reduce: Callable[[Val], Val]) -> Val:
+    """`reduce(init)`, where a back end may apply an initial value that is no identity any number of times."""
+    wide = b.wide(init) if b.numerics.choosing else init.var
+    identity = identity_of(opcode, wide.dtype) if b.numerics.choosing else None
     # Idempotent ops give the same for any number of times above none.
-    if opcode not in ("add", "multiply", "xor") or (wide.scope is None and wide.constant == identity):
-        return init
-    b.open_answers.add(OPEN_INIT)
-    if choices is None:
-        return init
+    if (
+        identity is None
+        or opcode not in ("add", "multiply", "xor")
+        or (wide.scope is None and wide.constant == identity)
+    ):
+        return reduce(init)
+    bare = reduce(b.scalar(init.type, identity))
+    ufunc, site, storage = MONOIDS[opcode], b.site, cast(wide.dtype, bare.var.dtype)
+    # Once for each term, and once for each partial result.
+    most = 2 * terms + 1
 
-    def repeated(value: Any) -> list[Any]:
-        times = choices.generator(OPEN_INIT).choice([0, 2, 3, terms + 1])
-        total = MONOIDS[opcode].reduce(np.broadcast_to(value, times), dtype=value.dtype) if times else identity
-        return [np.asarray(total).astype(init.var.dtype)]
+    def repeated(total: Any, value: Any) -> list[Any]:
+        choice = devices.choice(site)
+        times: Any = 1
+        if choice.seed is not None:
+            generator = choice.generator(choice.seed)
+            times = generator.choice([0, 2, 3, terms + 1, generator.integers(most)])
+        if opcode != "add":
+            result = ufunc(total, ufunc.reduce(np.broadcast_to(value, times), dtype=value.dtype, initial=identity))
+        else:
+            if guide := choice.guide(0, total):
+                nearest = np.rint(np.real((guide.values.astype(total.dtype) - total) / value))
+                times = np.where(guide.known & np.isfinite(nearest), np.clip(nearest, 0, most), times)
+            result = total + value * np.asarray(times, np.int64).astype(value.dtype)
+        results = [storage(np.asarray(result))]
+        return results if value == identity else choice.made(OPEN_INIT, results)
 
-    return b.emit_vals(repeated, [wide], [init])[0]
+    [result] = b.emit_vals(repeated, [b.dense_wide(bare), wide], [bare])
+    return b.rounded(result.type, result.dims, b.wide(result))
 
 
-def reduce_monoid(b: Builder, opcode: str, x: Val, axes: Dims, init: Val | None = None) -> Val:
+def reduce_monoid(b: Lowering, opcode: str, x: Val, axes: Dims, init: Val | None = None) -> Val:
     accumulator = accumulator_of(b, opcode, x)
     kernel = _reducer(opcode, axes, x.dims, accumulator)
-    terms = math.prod(x.dims[axis] for axis in axes)
     rounds = opcode in ("add", "multiply") and x.type.is_inexact
-    if rounds and b.numerics.sequential_reduce and axes and 0 not in x.dims:
-        kernel = _in_order(opcode, axes, b.numerics.storage(x.type), accumulator)
-    elif opcode == "add":
-        kernel = sums.reorderable(b, kernel, x.type, terms)
-    elif rounds:
-        x = b.rounded(x.type, x.dims, b.wide(x))
     kept_shape = tuple(1 if axis in axes else size for axis, size in enumerate(x.dims))
     dims = tuple(size for axis, size in enumerate(x.dims) if axis not in axes)
     total = b.wide(x)
+    if rounds and b.numerics.sampled and 0 not in x.dims:
+        kernel, total = _sampled_reducer(b, opcode, x.type, axes), b.varying(total)
     if axes:
         total = b.reshape(b.emit(kernel, [b.expand(total, x.dims)], kept_shape, accumulator, rows=min(axes)), dims)
     if not rounds:
@@ -118,16 +137,31 @@ def reduce_monoid(b: Builder, opcode: str, x: Val, axes: Dims, init: Val | None 
     return b.rounded(x.type, dims, total)
 
 
-def fold(combine: Kernel, arrays: Sequence[Any], inits: Sequence[Any]) -> Sequence[Any]:
-    """Reduce the first axis of `arrays`, keeping the elements in order."""
-    while len(arrays[0]) > _FOLD_IN_ORDER_UP_TO:
-        even = len(arrays[0]) & ~1
-        pairs = combine(*(array[0:even:2] for array in arrays), *(array[1:even:2] for array in arrays))
-        arrays = [np.concatenate([pair, array[even:]]) for pair, array in zip(pairs, arrays, strict=True)]
-    totals: Sequence[Any] = [np.broadcast_to(init, arrays[0].shape[1:]) for init in inits]
-    for elements in zip(*arrays, strict=True):
+def _fold_in_order(combine: Kernel, arrays: Sequence[Any], totals: Sequence[Any]) -> Sequence[Any]:
+    for *elements, _ in zip(*arrays, devices.trips("of a reduce"), strict=False):
         totals = combine(*totals, *elements)
     return totals
+
+
+def _fold_blocks(combine: Kernel, arrays: Sequence[Any], width: int) -> Sequence[Any]:
+    """Each run of `width` elements along the first axis becomes one."""
+    whole = len(arrays[0]) // width * width
+    blocks = [array[:whole].reshape(whole // width, width, *array.shape[1:]).swapaxes(0, 1) for array in arrays]
+    folded = _fold_in_order(combine, [each[1:] for each in blocks], [each[0] for each in blocks])
+    return [np.concatenate([each, array[whole:]]) for each, array in zip(folded, arrays, strict=True)]
+
+
+def fold(combine: Kernel, arrays: Sequence[Any], inits: Sequence[Any], sample: Sample | None) -> Sequence[Any]:
+    """Reduce the first axis of `arrays`, keeping the elements in order. A sample groups them in its own way."""
+    length = len(arrays[0])
+    width, longest = 2, _FOLD_IN_ORDER_UP_TO
+    if sample and (sample.in_order or (sample.number % 2 == 0 and length <= _SAMPLES_IN_ORDER_UP_TO)):
+        longest = length
+    elif sample:
+        width = longest = 2 + int(sample.fraction(length) * math.sqrt(length))
+    while len(arrays[0]) > longest:
+        arrays = _fold_blocks(combine, arrays, width)
+    return _fold_in_order(combine, arrays, [np.broadcast_to(init, arrays[0].shape[1:]) for init in inits])
 
 
 def _arg_extremum(b: Lowering, reducer: Computation, values: Val, indices: Val, axis: int) -> Kernel | None:
@@ -211,19 +245,23 @@ def _reduce(b: Lowering, op: Op, *operands: Val) -> Tree:
     reducer, source = b.called(op), arrays[0].dims
     axes = tuple(sorted(op.proto.dimensions))
     require(len(set(axes) & set(range(len(source)))) == len(axes), "its dimensions are not valid")
-    if len(arrays) == 1 and (opcode := monoid_of(reducer, inits[0].type)):
-        init = initial_value(b, opcode, inits[0], math.prod(source[axis] for axis in axes))
-        return declared(b, op, [reduce_monoid(b, opcode, arrays[0], axes, init)])
+    length = math.prod(source[axis] for axis in axes)
+    if opcodes := monoids_of(reducer, [init.type for init in inits]):
+        results = [
+            with_open_init(b, opcode, init, length, partial(reduce_monoid, b, opcode, array, axes))
+            for opcode, array, init in zip(opcodes, arrays, inits, strict=True)
+        ]
+        return declared(b, op, results)
     if len(arrays) == 2 and len(axes) == 1 and (find := _arg_extremum(b, reducer, arrays[0], arrays[1], axes[0])):
         return _reduce_by_position(b, op, find, [*arrays, *inits], axes[0])
     combine = vectorised(b, reducer, inits * 2)
     kept = [axis for axis in range(len(source)) if axis not in axes]
     dims = tuple(source[axis] for axis in kept)
-    length = math.prod(source[axis] for axis in axes)
+    sampled = b.numerics.sampled
     inputs = [b.reshape(b.transpose(b.dense(array), [*axes, *kept]), (length, *dims)) for array in arrays]
 
     def reduce(*given: Any) -> Sequence[Any]:
-        return fold(combine, given[: len(inputs)], given[len(inputs) :])
+        return fold(combine, given[: len(inputs)], given[len(inputs) :], devices.sample() if sampled else None)
 
     leaves = [ArrayShape(init.type, dims) for init in inits]
     return declared(b, op, b.emit_vals(reduce, [*inputs, *(init.var for init in inits)], leaves))

@@ -5,8 +5,7 @@ from typing import Any
 import numpy as np
 
 from xla_runner.interpreter.graph import Kernel
-from xla_runner.interpreter.numerics import make_complex
-from xla_runner.literals.types import bits_of
+from xla_runner.literals.types import bits_of, make_complex
 
 
 def _signed(x: Any) -> Any:

@@ -10,13 +10,15 @@ import numpy as np
 from xla_runner.hlo.module import root
 from xla_runner.interpreter import devices
 from xla_runner.interpreter.builder import require
+from xla_runner.interpreter.choices import Choice
 from xla_runner.interpreter.graph import Kernel, Memory, Tree, Val
 from xla_runner.interpreter.lowering import Lowering, Op, rule
 from xla_runner.interpreter.ops.conversion import convert
 from xla_runner.interpreter.ops.gather import INDEX, clamped, linear_index, row_major_strides, start_indices
 from xla_runner.interpreter.ops.subcomputations import MONOIDS, monoid_of, vectorised
-from xla_runner.literals import shapes
-from xla_runner.literals.types import PRED, bits_of
+from xla_runner.literals import shapes, types
+from xla_runner.literals.types import PRED, ElementType, bits_of
+from xla_runner.rounding import noise, sums
 
 OPEN_ORDER = "which of several scatter updates to one element wins"
 
@@ -68,6 +70,37 @@ def _in_rounds(combine: Kernel) -> Kernel:
     return apply
 
 
+def _sampled_sums(element: ElementType) -> Kernel:
+    def accumulate(targets: Sequence[Any], positions: Any, updates: Sequence[Any]) -> None:
+        [target], [values] = targets, updates
+        touched, slots = np.unique(positions, return_inverse=True)
+        terms, slots = np.concatenate([target[touched], values]), np.concatenate([np.arange(len(touched)), slots])
+
+        def add_up(array: Any) -> Any:
+            totals = np.zeros(len(touched), array.dtype)
+            np.add.at(totals, slots, array)
+            return totals
+
+        counts, in_order = add_up((terms != 0).astype(np.intp)), add_up(noise.stored(terms, element))
+        target[touched] = sums.accumulated(devices.sample(), add_up, terms, counts, element, in_order)
+
+    return accumulate
+
+
+def _chosen_order(choice: Choice, positions: Any, updates: Any, like: Any, overwrites: bool) -> Any:
+    """The order in which to apply updates. Where the last one wins, that is the one nearest to the guide."""
+    order = (
+        np.arange(len(positions)) if choice.seed is None else choice.generator(choice.seed).permutation(len(positions))
+    )
+    if overwrites and (guide := choice.guide(0, like)):
+        places, wide = positions[order], types.from_dtype(updates.dtype).compute
+        wanted, offered = guide.values.ravel()[places].astype(wide), updates[order].astype(wide)
+        gap = np.nan_to_num(np.abs(wanted.astype(np.complex128) - offered), nan=np.inf) + (wanted != offered)
+        gap[(wanted == offered) | ((wanted != wanted) & (offered != offered)) | ~guide.known.ravel()[places]] = 0
+        order = order[np.argsort(-gap, kind="stable")]
+    return order
+
+
 def _combiner(b: Lowering, op: Op, arrays: Sequence[Val]) -> tuple[Kernel, bool]:
     """A kernel that applies updates at flat positions, and whether their order can matter."""
     computation, element = b.called(op), arrays[0].type
@@ -77,7 +110,9 @@ def _combiner(b: Lowering, op: Op, arrays: Sequence[Val]) -> tuple[Kernel, bool]
             return _overwrite, True
         opcode = monoid_of(computation, element)
         plain = element.bits >= 16 or element.dtype.kind in "biu"
-        perturbed = element.is_inexact and (b.numerics.noise or b.numerics.flush_subnormals)
+        perturbed = element.is_inexact and (b.numerics.sampled or b.numerics.flush_subnormals)
+        if opcode == "add" and perturbed and b.numerics.sampled:
+            return _sampled_sums(element), False
         if opcode and plain and not perturbed:
             return _with_ufunc(MONOIDS[opcode]), False
         if opcode:
@@ -125,21 +160,21 @@ def _scatter(b: Lowering, op: Op, *operands: Val) -> Tree:
         offsets = offsets[..., None] + np.arange(size) * stride
     offsets = offsets.ravel()
     apply, order_matters = _combiner(b, op, arrays)
-    choices = None
-    if order_matters and windows > 1:
-        b.open_answers.add(OPEN_ORDER)
-        choices = b.numerics.choices
+    chooses, site = order_matters and windows > 1 and b.numerics.choosing, b.site
 
     def scatter(corner: Any, valid: Any, *given: Any) -> list[Any]:
         targets, values = [np.ravel(each) for each in given[:count]], given[count:]
-        if choices:
-            order = choices.generator(OPEN_ORDER).permutation(windows)
-            corner, valid, values = corner[order], valid[order], tuple(each[order] for each in values)
         if not valid.all():
             corner, values = corner[valid], tuple(each[valid] for each in values)
         positions = corner if len(offsets) == 1 else (corner[:, None] + offsets).ravel()
-        apply(targets, positions, [each.ravel() for each in values])
-        return [target.reshape(dims) for target in targets]
+        flat, results = [each.ravel() for each in values], [target.reshape(dims) for target in targets]
+        choice = devices.choice(site) if chooses else None
+        if choice is None or len(np.unique(positions)) == len(positions):
+            apply(targets, positions, flat)
+            return results
+        order = _chosen_order(choice, positions, flat[0], results[0], apply is _overwrite)
+        apply(targets, positions[order], [each[order] for each in flat])
+        return choice.made(OPEN_ORDER, results)
 
     inputs = [
         *(b.reshape(b.expand(each, batch), (windows,)) for each in (corners, inside)),

@@ -9,11 +9,13 @@ import numpy as np
 from xla_runner.hlo.module import Computation, Instruction, by_id, shape_of
 from xla_runner.interpreter import devices
 from xla_runner.interpreter.builder import Builder, require
+from xla_runner.interpreter.choices import Guide
 from xla_runner.interpreter.graph import Kernel, Tree, Val, Var
 from xla_runner.interpreter.lowering import Lowering, Op, rule
 from xla_runner.interpreter.ops import scalar_math
 from xla_runner.interpreter.ops.elementwise import common_dims, total_order
 from xla_runner.interpreter.ops.gather import INDEX
+from xla_runner.interpreter.ops.nearest_order import nearest_order
 from xla_runner.interpreter.ops.subcomputations import is_elementwise, mapped_values, vectorised
 from xla_runner.literals import shapes
 from xla_runner.literals.types import S32, bits_of
@@ -162,7 +164,7 @@ def _orderer(axis: int, length: int, count: int) -> Kernel:
     return stable_order
 
 
-def _network_orderer(less: Kernel, axis: int, tie_breaker: Kernel | None) -> Kernel:
+def _network_orderer(less: Kernel, axis: int) -> Kernel:
     """Batcher's merge exchange. Ties are settled by position, which makes it stable."""
 
     def network_order(*arrays: Any) -> list[Any]:
@@ -170,8 +172,7 @@ def _network_orderer(less: Kernel, axis: int, tie_breaker: Kernel | None) -> Ker
         length = len(columns[0])
         positions = np.arange(length)
         order = np.broadcast_to(positions.reshape(-1, *[1] * (columns[0].ndim - 1)), columns[0].shape).copy()
-        rank = order if tie_breaker is None else np.moveaxis(tie_breaker(arrays[0]), axis, 0).copy()
-        carried = [*columns, order] if rank is order else [*columns, order, rank]
+        carried = [*columns, order]
         top = 1 << max(length - 1, 1).bit_length() - 1
         stage = top
         while stage:
@@ -184,7 +185,7 @@ def _network_orderer(less: Kernel, axis: int, tie_breaker: Kernel | None) -> Ker
                 pairs = [(column[low], column[high]) for column in columns]
                 [ahead] = less(*(each for pair in pairs for each in pair))
                 [behind] = less(*(each for pair in pairs for each in pair[::-1]))
-                swap = np.where(ahead == behind, rank[low] > rank[high], behind)
+                swap = np.where(ahead == behind, order[low] > order[high], behind)
                 for column in carried:
                     first, second = column[low], column[high]
                     column[low], column[high] = (
@@ -200,30 +201,18 @@ def _network_orderer(less: Kernel, axis: int, tie_breaker: Kernel | None) -> Ker
     return network_order
 
 
-def sort_order(
-    b: Lowering, comparator: Computation, operands: Sequence[Val], axis: int, count: int, stable: bool
-) -> Var:
+def sort_order(b: Lowering, comparator: Computation, operands: Sequence[Val], axis: int, count: int) -> Var:
     """The positions along `axis` of the first `count` elements in the comparator's order."""
     dims = common_dims(operands)
-    choices = None if stable else b.numerics.choices
-    if not stable and dims[axis] > 1:
-        b.open_answers.add(OPEN_TIES)
-
-    def shuffle(array: Any) -> Any:
-        assert choices
-        return choices.generator(OPEN_TIES).integers(0, 1 << 32, array.shape, np.uint32)
-
     twice = [operand for operand in operands for _ in range(2)]
     keys = _Comparator(comparator).keys(comparator.root_id) if is_elementwise(b.module, comparator) else None
     if keys is None:
-        kernel = _network_orderer(vectorised(b, comparator, twice), axis, shuffle if choices else None)
+        kernel = _network_orderer(vectorised(b, comparator, twice), axis)
         [order] = b.emit_many(kernel, [b.dense(operand) for operand in operands], [(dims, INDEX)])
         first = (*[slice(None)] * axis, slice(count))
         return b.emit(lambda array: array[first].copy(), [order], (*dims[:axis], count, *dims[axis + 1 :]), INDEX)
     values = mapped_values(b, comparator, twice)
     digits = [digit for key in keys for digit in _digits(b, values[key.instruction], key.descending, key.total)]
-    if choices:
-        digits.append(b.emit(shuffle, [b.varying(digits[0])], dims, np.dtype(np.uint32)))
     return _order_by(b, digits, axis, count)
 
 
@@ -239,13 +228,49 @@ def reordered(b: Builder, x: Val, order: Var, axis: int) -> Val:
     return Val(x.type, order.shape, b.emit(reorder, [b.dense(x), order], order.shape, x.var.dtype, rows=axis))
 
 
+def rows_of(array: Any, axis: int) -> Any:
+    """Flat, with `axis` running fastest."""
+    return np.moveaxis(array, axis, -1).ravel()
+
+
+def from_rows(flat: Any, like: Any, axis: int) -> Any:
+    return np.moveaxis(flat.reshape(np.moveaxis(like, axis, -1).shape), -1, axis)
+
+
+def _with_open_ties(b: Lowering, comparator: Computation, results: Sequence[Val], axis: int) -> list[Val]:
+    less, site = vectorised(b, comparator, [result for result in results for _ in range(2)]), b.site
+
+    def reorder_ties(*arrays: Any) -> list[Any]:
+        choice, rows = devices.choice(site), [np.moveaxis(array, axis, -1) for array in arrays]
+        starts_group = np.ones(rows[0].shape, bool)
+        [starts_group[..., 1:]] = less(*(part for each in rows for part in (each[..., :-1], each[..., 1:])))
+        if starts_group.all():
+            return list(arrays)
+        groups, flat = np.cumsum(starts_group), [each.ravel() for each in rows]
+        if choice.seed is not None:
+            order = np.lexsort([choice.generator(choice.seed).random(len(groups)), groups])
+            flat = [each[order] for each in flat]
+        guides = [choice.guide(position, array) for position, array in enumerate(arrays)]
+        if any(guides):
+            order = nearest_order(
+                groups, flat, [each and Guide(*(rows_of(part, axis) for part in each)) for each in guides]
+            )
+            flat = [each[order] for each in flat]
+        return choice.made(OPEN_TIES, [from_rows(each, array, axis) for each, array in zip(flat, arrays, strict=True)])
+
+    return b.emit_vals(reorder_ties, [b.dense(result) for result in results], results)
+
+
 @rule("sort")
 def _sort(b: Lowering, op: Op, *operands: Val) -> Tree:
     [axis] = op.proto.dimensions
     if math.prod(common_dims(operands)) == 0:
         return shapes.unflatten(op.shape, operands)
-    order = sort_order(b, b.called(op), operands, axis, operands[0].dims[axis], op.proto.is_stable)
-    return shapes.unflatten(op.shape, [reordered(b, operand, order, axis) for operand in operands])
+    order = sort_order(b, b.called(op), operands, axis, operands[0].dims[axis])
+    results = [reordered(b, operand, order, axis) for operand in operands]
+    if b.numerics.choosing and not op.proto.is_stable and operands[0].dims[axis] > 1:
+        results = _with_open_ties(b, b.called(op), results, axis)
+    return shapes.unflatten(op.shape, results)
 
 
 def top_k(b: Builder, x: Val, count: int, largest: bool) -> tuple[Val, Val]:

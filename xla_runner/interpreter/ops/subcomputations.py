@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from xla_runner.hlo.module import Computation, Module, by_id, root, shape_of
+from xla_runner.hlo.module import Computation, Instruction, Module, by_id, root, shape_of
 from xla_runner.interpreter.builder import require
 from xla_runner.interpreter.graph import Kernel, Scope, Tree, Val
 from xla_runner.interpreter.lowering import ELEMENTWISE, Lowering, Op, rule
@@ -28,16 +28,36 @@ MONOIDS: dict[str, np.ufunc] = {
 
 def monoid_of(computation: Computation, element: ElementType) -> str | None:
     """The opcode, if the computation only combines its two parameters of type `element` with one."""
-    result, instructions = root(computation), by_id(computation)
+    return _monoid(root(computation), by_id(computation), element, [0, 1])
+
+
+def _monoid(
+    result: Instruction, instructions: dict[int, Instruction], element: ElementType, parameters: list[int]
+) -> str | None:
     operands = [instructions[number] for number in result.operand_ids]
     if (
         result.opcode in MONOIDS
-        and sorted(each.parameter_number for each in operands if each.opcode == "parameter") == [0, 1]
+        and sorted(each.parameter_number for each in operands if each.opcode == "parameter") == parameters
         and all(each.shape.element_type == element.number for each in (result, *operands))
         and (element.kind != "complex" or result.opcode in ("add", "multiply"))
     ):
         return result.opcode
     return None
+
+
+def monoids_of(computation: Computation, elements: Sequence[ElementType]) -> list[str] | None:
+    """One opcode for each array, if a variadic reducer combines each with itself alone."""
+    if len(elements) == 1:
+        opcode = monoid_of(computation, elements[0])
+        return [opcode] if opcode else None
+    result, instructions = root(computation), by_id(computation)
+    if result.opcode != "tuple" or len(result.operand_ids) != len(elements):
+        return None
+    opcodes = [
+        _monoid(instructions[number], instructions, element, [position, len(elements) + position])
+        for position, (number, element) in enumerate(zip(result.operand_ids, elements, strict=True))
+    ]
+    return [each for each in opcodes if each] if all(opcodes) else None
 
 
 def identity_of(opcode: str, dtype: np.dtype[Any]) -> Any:

@@ -1,24 +1,28 @@
 """Sliding windows: their geometry, reduce-window and select-and-scatter."""
 
+import functools
 import itertools
 import math
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from xla_runner.interpreter import devices
 from xla_runner.interpreter.builder import require
 from xla_runner.interpreter.graph import Kernel, Tree, Val
 from xla_runner.interpreter.lowering import Lowering, Op, rule
-from xla_runner.interpreter.ops import scalar_math, sums
+from xla_runner.interpreter.ops import scalar_math
 from xla_runner.interpreter.ops.conversion import convert
 from xla_runner.interpreter.ops.elementwise import arithmetic, kernel_of
 from xla_runner.interpreter.ops.movement import Padding, pad, padded_dims
-from xla_runner.interpreter.ops.reduction import accumulator_of, declared, initial_value, split_operands
+from xla_runner.interpreter.ops.reduction import accumulator_of, declared, split_operands, with_open_init
 from xla_runner.interpreter.ops.subcomputations import MONOIDS, identity_of, monoid_of, vectorised
 from xla_runner.literals.shapes import ArrayShape, Dims
+from xla_runner.literals.types import ElementType
 from xla_runner.proto.xla_data_pb2 import Window
+from xla_runner.rounding import noise, sums
 
 
 class Slide(NamedTuple):
@@ -117,10 +121,43 @@ def _slide_monoid(opcode: str, combine: Kernel, axis: int, slide: Slide, accumul
     return cumulative if slide.direction else by_doubling
 
 
-def _reduce_window_monoid(b: Lowering, opcode: str, x: Val, init: Val, axes: Sequence[Slide]) -> Val:
+def _windows_in_order(ufunc: np.ufunc, array: Any, axes: Sequence[Slide]) -> Any:
+    """Each window of a padded array, one term at a time in the array's own type."""
+    for axis, slide in enumerate(axes):
+        if slide.direction:
+            order = (*[slice(None)] * axis, slice(None, None, slide.direction))
+            array = ufunc.accumulate(array[order], axis)[order]
+    plain = [slide._replace(size=1) if slide.direction else slide for slide in axes]
+    positions, taps = zip(
+        *((slice(None, None, each.stride), slice(None, None, each.dilation)) for each in plain), strict=True
+    )
+    windows = sliding_window_view(array, [slide.span for slide in plain])[positions + taps]
+    dims, sizes = windows.shape[: len(axes)], windows.shape[len(axes) :]
+    if math.prod(dims) < math.prod(sizes):
+        return ufunc.accumulate(windows.reshape(*dims, -1), -1)[..., -1]
+    return functools.reduce(ufunc, (windows[(..., *tap)] for tap in np.ndindex(sizes)))
+
+
+def _sampled_windows(opcode: str, exact: Kernel, element: ElementType, axes: Sequence[Slide]) -> Kernel:
+    terms = math.prod(slide.size for slide in axes)
+    running = all(
+        slide.direction or (slide.size == 1 and slide.positions == slide.extent and not any(slide.padding))
+        for slide in axes
+    )
+
+    def reduce_window(array: Any) -> Any:
+        sample = devices.sample()
+        in_order = _windows_in_order(MONOIDS[opcode], noise.stored(array, element), axes)
+        if opcode == "add":
+            return sums.accumulated(sample, exact, array, terms, element, in_order, running)
+        return sums.multiplied(sample, exact(array), terms, element, in_order)
+
+    return reduce_window
+
+
+def _reduce_window_monoid(b: Lowering, opcode: str, x: Val, axes: Sequence[Slide], init: Val) -> Val:
     var = b.dense_wide(x)
     terms = math.prod(slide.size for slide in axes)
-    init = initial_value(b, opcode, init, terms)
     accumulator = accumulator_of(b, opcode, x) if terms > 16 else var.dtype
     identity = b.constant(identity_of(opcode, var.dtype))
     var = pad(b, var, identity, [(0, 0, 0) if slide.direction else slide.padding for slide in axes])
@@ -134,7 +171,9 @@ def _reduce_window_monoid(b: Lowering, opcode: str, x: Val, init: Val, axes: Seq
 
     dims = tuple(slide.positions for slide in axes)
     if moving:
-        kernel = sums.reorderable(b, reduce_window, x.type, terms) if opcode == "add" else reduce_window
+        kernel: Kernel = reduce_window
+        if b.numerics.sampled and opcode in ("add", "multiply") and x.type.is_inexact:
+            kernel, var = _sampled_windows(opcode, reduce_window, x.type, axes), b.varying(var)
         var = b.emit(kernel, [var], dims, accumulator, rows=moving[0])
     if opcode in ("add", "multiply"):
         return b.rounded(x.type, dims, b.elementwise(MONOIDS[opcode], [var, b.wide(init, var.dtype)], var.dtype))
@@ -156,6 +195,26 @@ def _scan_by_doubling(combine: Kernel, axis: int, direction: int) -> Kernel:
     return scan
 
 
+def _scan_in_a_sample(combine: Kernel, axis: int, direction: int) -> Kernel:
+    """Half of the samples go one element at a time, so that each result inherits the error of the one before."""
+    by_doubling = _scan_by_doubling(combine, axis, direction)
+
+    def scan(*given: Any) -> Any:
+        if devices.sample().number % 2:
+            return by_doubling(*given)
+        count = len(given) // 2
+        results = [np.moveaxis(np.array(array), axis, 0) for array in given[:count]]
+        totals = given[count:]
+        for position, _ in zip(range(len(results[0]))[::direction], devices.trips("of a window"), strict=False):
+            elements = [result[position] for result in results]
+            totals = combine(*totals, *elements) if direction > 0 else combine(*elements, *totals)
+            for result, total in zip(results, totals, strict=True):
+                result[position] = total
+        return [np.moveaxis(result, 0, axis) for result in results]
+
+    return scan
+
+
 @rule("reduce-window")
 def _reduce_window(b: Lowering, op: Op, *operands: Val) -> Tree:
     arrays, inits = split_operands(b, operands)
@@ -164,11 +223,14 @@ def _reduce_window(b: Lowering, op: Op, *operands: Val) -> Tree:
     if 0 in dims or any(slide.size == 0 for slide in axes):
         return declared(b, op, [init._replace(dims=dims) for init in inits])
     if len(arrays) == 1 and (opcode := monoid_of(b.called(op), inits[0].type)):
-        return declared(b, op, [_reduce_window_monoid(b, opcode, arrays[0], inits[0], axes)])
+        reduce = functools.partial(_reduce_window_monoid, b, opcode, arrays[0], axes)
+        return declared(b, op, [with_open_init(b, opcode, inits[0], math.prod(each.size for each in axes), reduce)])
     combine = vectorised(b, b.called(op), inits * 2)
     moving = [axis for axis, slide in enumerate(axes) if slide[1:] != (1, 1, 1, (0, 0, 0))]
     if len(moving) == 1 and axes[moving[0]].direction and axes[moving[0]].size > 16:
-        kernel = _scan_by_doubling(combine, moving[0], axes[moving[0]].direction)
+        kernel = (_scan_in_a_sample if b.numerics.sampled else _scan_by_doubling)(
+            combine, moving[0], axes[moving[0]].direction
+        )
     else:
         taps = _taps(axes)
 

@@ -1,0 +1,55 @@
+"""How far real back ends' approximated functions are from the right value, which the error model must cover."""
+
+import numpy as np
+
+import xla_runner
+from tests.benchmarks.measuring import heading, row
+from tests.helpers import hlo
+from xla_runner.errors import RunnerError
+
+COUNT = 200_000
+# The range over which each function is tried, for each of its operands.
+RANGES = {
+    **dict.fromkeys(["exponential", "exponential-minus-one", "tanh", "logistic", "erf", "sinh", "cosh"], [(-12, 12)]),
+    **dict.fromkeys(["sine", "cosine", "tan", "asinh", "cbrt"], [(-30, 30)]),
+    **dict.fromkeys(["log", "sqrt", "rsqrt"], [(0, 100)]),
+    **dict.fromkeys(["asin", "acos", "atanh"], [(-1, 1)]),
+    "log-plus-one": [(-1, 10)],
+    "acosh": [(1, 30)],
+    "atan2": [(-5, 5), (-5, 5)],
+    "power": [(0, 10), (-5, 5)],
+}
+
+
+def _module(opcode, element):
+    names = "xy"[: len(RANGES[opcode])]
+    parameters = "\n".join(f"{name} = {element}[{COUNT}] parameter({at})" for at, name in enumerate(names))
+    return hlo(f"{parameters}\n r = {element}[{COUNT}] {opcode}({', '.join(names)})")
+
+
+def _operand(generator, low, high):
+    """Half of the values are spread evenly, and half crowd toward zero, or toward the end that is nearest to it."""
+    values, nearest = generator.uniform(low, high, COUNT), np.clip(0, low, high)
+    values[::2] = nearest + (values[::2] - nearest) * 2.0 ** -generator.uniform(0, 16, COUNT // 2)
+    return values.astype(np.float32)
+
+
+def functions():
+    platforms = ("cpu", "iree")
+    heading("The largest error of f32 functions in units of the last place, and the verdict", "function", *platforms)
+    for opcode, ranges in RANGES.items():
+        generator = np.random.default_rng(0)
+        operands = [_operand(generator, *each) for each in ranges]
+        exact = xla_runner.compile(_module(opcode, "f64"), "interpreter").run(*(x.astype(float) for x in operands))
+        cells = []
+        for platform in platforms:
+            try:
+                result = xla_runner.compile(_module(opcode, "f32"), platform).run(*operands)
+            except RunnerError:
+                cells.append("does not compile")
+                continue
+            with np.errstate(all="ignore"):
+                units = np.abs(result - exact) / np.spacing(np.abs(exact).astype(np.float32))
+            verdict = xla_runner.check(_module(opcode, "f32"), platform=platform, inputs=[operands]).verdict
+            cells.append(f"{np.nanmax(units):,.1f}, {verdict}")
+        row(opcode, *cells)

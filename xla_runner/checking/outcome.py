@@ -1,0 +1,41 @@
+"""One iteration of a check."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from xla_runner.hlo.module import Module
+from xla_runner.literals.records import Iteration, join_devices
+from xla_runner.literals.shapes import Value
+from xla_runner.platforms.base import Arguments
+from xla_runner.proto.report_pb2 import Output
+from xla_runner.verdicts.verdict import Verdict, gravest
+
+
+@dataclass(kw_only=True)
+class Judgement:
+    outputs: list[Output] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    verdict: Verdict = Verdict.RAN
+
+    def conclude(self, outputs: list[Output]) -> None:
+        self.outputs, self.verdict = outputs, gravest(output.verdict for output in outputs)
+
+
+@dataclass
+class Outcome(Judgement):
+    """Arguments and results hold one entry for each device."""
+
+    module: Module
+    arguments: Arguments
+    result: Sequence[Value] | None
+    expected: Sequence[Value] | None
+    # Repeated runs gave different results.
+    varies: bool = False
+
+    def as_iteration(self) -> Iteration:
+        module = self.module
+        by_parameter = zip(zip(*self.arguments, strict=True), module.parameter_shapes, strict=True)
+        result, expected = (
+            join_devices(each, module.result_shape) if each else None for each in (self.result, self.expected)
+        )
+        return Iteration([join_devices(values, shape) for values, shape in by_parameter], result, expected)

@@ -1,0 +1,176 @@
+"""The error of one op in a sample. Values arrive and leave in f64, whatever their declared type.
+
+A result is rounded to a grid that has the spacing of its declared type, but is shifted at random in each cell. So the
+error has the size and the shape of the real one: equal values stay equal, close values get close errors, and a value
+that the type can hold is left alone. Unlike the real error, it differs from sample to sample.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from xla_runner.literals.types import BY_NAME, F32, F64, ElementType, make_complex
+from xla_runner.rounding.behaviour import Accuracy
+from xla_runner.rounding.sample import Sample
+
+_F16, _BF16 = BY_NAME["f16"], BY_NAME["bf16"]
+_F64_MANTISSA_BITS = 52
+# With no wider type to show that an f64 result is exact, this many zero bits at its end must do.
+_ZEROS_OF_AN_EXACT_F64 = 24
+# The largest error in half units in the last place, as a power of two. `make bench ONLY=functions` measures
+# the back ends' own.
+_APPROXIMATION_DOUBLINGS = {F64: 6, F32: 3}
+_COARSE_DOUBLINGS = 7
+# An approximation can lean one way over a whole range of arguments, by this share of its largest error.
+_APPROXIMATION_LEAN = 0.125
+
+
+def _spare_bits(mantissa_bits: int) -> int:
+    return _F64_MANTISSA_BITS - mantissa_bits
+
+
+def is_inexact(values: Any, mantissa_bits: int) -> Any:
+    """Where a real value has more digits than `mantissa_bits` hold."""
+    spare = _spare_bits(mantissa_bits) or _ZEROS_OF_AN_EXACT_F64
+    return (values.view(np.int64) << (64 - spare)) != 0
+
+
+def _steps(sample: Sample, values: Any, mantissa_bits: int, doublings: int) -> Any:
+    """Errors in units of f64's last place, up to half a unit of the declared type times 2**doublings."""
+    bits, spare = values.view(np.int64), _spare_bits(mantissa_bits)
+    cell = bits >> spare
+    phase = cell * sample.multiplier
+    if spare:
+        # With a phase that is linear in the cell, results would lie on a regular grid, and beat with the next op's.
+        phase *= cell
+        phase += bits
+        phase <<= 64 - spare
+    # One unit is the least that an f64 can move.
+    phase >>= 64 - max(spare, 1) - doublings - (sample.amplitude.bit_length() - 1)
+    return phase if spare else phase | 1
+
+
+def shifted(sample: Sample, values: Any, mantissa_bits: int, doublings: int = 0, where: Any = None) -> Any:
+    """Real values with their rounding error. By default only those that need rounding get one."""
+    steps = _steps(sample, values, mantissa_bits, doublings)
+    steps *= is_inexact(values, mantissa_bits) if where is None else where
+    return (values.view(np.int64) - steps).view(np.float64)
+
+
+def jitter(sample: Sample, values: Any, radius: Any) -> Any:
+    """An error of up to `radius` for each value, times the amplitude. It is equal where both are equal."""
+    radius = np.where(np.isfinite(radius), radius, 0).astype(np.float64)
+
+    def uniform(key: Any) -> Any:
+        bits = key.view(np.int64)
+        hashed = (bits ^ (bits >> 32)) * sample.multiplier
+        return hashed * (radius * (sample.amplitude * 2.0**-63))
+
+    # The radius tells apart results that cancel to the same value.
+    offset = radius * 2.0**12
+    if values.dtype.kind == "c":
+        return make_complex(uniform(values.real + offset), uniform(values.imag - offset))
+    return uniform(values + offset)
+
+
+def _doublings(part: ElementType, accuracy: Accuracy) -> int:
+    if part.bits < 32:
+        return int(accuracy is Accuracy.COMPOSED)
+    if accuracy is Accuracy.COARSE:
+        return _COARSE_DOUBLINGS
+    return _APPROXIMATION_DOUBLINGS[part] if accuracy >= Accuracy.APPROXIMATE else int(accuracy is Accuracy.CLOSE)
+
+
+def largest_error(part: ElementType, accuracy: Accuracy) -> float:
+    """In units of the last place."""
+    return float(2 ** _doublings(part, accuracy) / 2)
+
+
+def _carrier(element: ElementType) -> ElementType:
+    """The type in which a result is made. Back ends have no arithmetic on 8 bits or fewer."""
+    if element.bits >= 16:
+        return element.component
+    return _F16 if element.highest <= _F16.highest else F32
+
+
+def perturbed(sample: Sample, values: Any, element: ElementType, accuracy: Accuracy) -> Any:
+    part = _carrier(element)
+    mantissa_bits, doublings = part.finfo.nmant, _doublings(part, accuracy)
+    if accuracy is Accuracy.ANGLE:
+        return values + jitter(sample, values, 2 * F32.eps * (np.abs(values) + np.pi / 2))
+    if accuracy is Accuracy.ROUNDED or part.bits < 32:
+        return _by_parts(lambda each: shifted(sample, each, mantissa_bits, doublings), values)
+    if values.dtype.kind == "c":
+        # Both parts of a complex result carry an error relative to its modulus.
+        return values + jitter(sample, values, np.abs(values) * (part.eps * largest_error(part, accuracy)))
+    result = shifted(sample, values, mantissa_bits, doublings, np.isfinite(values) & (values != 0))
+    if accuracy >= Accuracy.APPROXIMATE:
+        largest_lean = _APPROXIMATION_LEAN * part.eps * largest_error(part, accuracy)
+        result *= 1 + largest_lean * (2 * sample.fraction(0) - 1)
+    return result
+
+
+def _by_parts(change: Any, values: Any) -> Any:
+    if values.dtype.kind == "c":
+        return make_complex(change(values.real), change(values.imag))
+    return change(values)
+
+
+def stored(values: Any, element: ElementType) -> Any:
+    """In the declared type, by way of its compute type."""
+    return values.astype(element.compute).astype(element.dtype, copy=False)
+
+
+def landed(values: Any, element: ElementType) -> Any:
+    """Really rounded to the declared type, and in f64 again."""
+    return stored(values, element).astype(element.compute, copy=False).astype(values.dtype)
+
+
+def flushed(values: Any, smallest_normal: float) -> Any:
+    return _by_parts(lambda part: part * ~(np.abs(part) < smallest_normal), values)
+
+
+class Result(NamedTuple):
+    """What an op says about one of its results."""
+
+    element: ElementType
+    accuracy: Accuracy
+    site: int
+    # A conversion that many elements use. Its error moves them all together, and a back end has only two ways to
+    # it, so samples keep to those: rounded, or not at all.
+    shared: bool
+    # No back end leaves it unrounded.
+    quantises: bool
+
+
+def rounded(sample: Sample, values: Any, result: Result) -> Any:
+    element, accuracy, site, shared, quantises = result
+    given, lands = values, sample.lands(site)
+    if shared:
+        lands = lands or (not sample.landing and sample.coin(site))
+    elif sample.amplitude:
+        values = perturbed(sample, values, element, accuracy)
+    if element.bits < 16:
+        lands = lands or quantises or not sample.landing
+        if lands and sample.landing and sample.coin(site):
+            values = landed(values, _carrier(element) if sample.number % 4 else _BF16)
+    if lands:
+        values = landed(values, element)
+        if element.kind == "float" and sample.landing and sample.coin(site):
+            # A NaN that an op makes has either sign.
+            values = np.where(values == values, values, -values)
+    elif element is _F16:
+        underflows = np.abs(values) < _F16.finfo.smallest_normal
+        values = np.where(underflows, landed(values, element), values) if underflows.any() else values
+    if sample.flushes:
+        values = flushed(values, float(np.finfo(element.compute).smallest_normal))
+    return values.copy() if values is given else values
+
+
+def with_residue(sample: Sample, total: Any, operand: Any, element: ElementType) -> Any:
+    """Where two rounded values cancel exactly, a back end may have left one of them unrounded."""
+    cancels = total == 0
+    if not sample.amplitude or not cancels.any():
+        return total.copy()
+    residue = jitter(sample, operand, np.abs(operand) * (element.eps / 2))
+    return np.where(cancels & is_inexact(operand.real, element.finfo.nmant), residue, total)

@@ -1,0 +1,1 @@
+"""From two results to a verdict for each output. docs/verdicts.md explains the method."""

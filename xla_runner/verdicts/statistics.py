@@ -1,0 +1,231 @@
+"""One claim's errors against those of legal evaluations: element by element, and by their pattern."""
+
+import math
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from xla_runner.literals.types import F32, Array
+from xla_runner.rounding import noise
+from xla_runner.rounding.behaviour import Accuracy, Trait
+from xla_runner.verdicts import patterns, scales, thresholds
+from xla_runner.verdicts.evidence import NOWHERE, Evidence
+
+# An element is accepted outright up to this many times the deviation that normal errors pass in 1 of 100 outputs.
+# Real errors have heavier tails than normal ones, because some elements' deviations differ from their neighbours'.
+ELEMENT_MARGIN = 1.35
+_USUAL_CHANCE = 0.01
+# A slope of this many eps is a fifth of what rounding toward zero gives.
+_NEGLIGIBLE_SLOPE = 1 / 14
+# Approximated functions can lean by a few of their units in the last place, and a long sum's terms too.
+_NEGLIGIBLE_APPROXIMATE_SLOPE = 2.0
+# Approximations err unevenly, so the usual error of one says less about its worst.
+_LEAST_APPROXIMATE_LEVEL = 1 / 3
+# The claim's own errors have a level and a tail from this many elements on.
+_OWN_LEVEL_FROM = _TAIL_FROM = 1000
+_TAIL_FLATTENING = 1.25
+# However heavy the tail, an element further out than this many deviations gets a closer look.
+_LEAST_ACCEPTED, _MOST_ACCEPTED = 5.0, 11.0
+# So many elements may err in a way of their own, of which the tail says nothing.
+_UNUSUAL_ELEMENTS = 30
+# The model of a dot's error takes no fused multiply-add, and no blocks.
+_SUM_OVERSTATED = 1.25
+_LARGEST_Z = 1e12
+# The deviation of a uniform error, in units of the last place.
+_UNIFORM = math.sqrt(1 / 12)
+_EXPONENT_MASK = 0x7FF << 52
+
+
+def last_place(values: Array, evidence: Evidence) -> Array:
+    """The spacing of the declared type at each of these f64 values."""
+    finfo = evidence.element.finfo
+    powers = (values.view(np.int64) & _EXPONENT_MASK).view(np.float64)
+    spacing: Array = np.clip(powers, float(finfo.smallest_normal), float(finfo.max)) * evidence.element.eps
+    return spacing
+
+
+class Errors:
+    """The errors of `claim` and of the `legal` evaluations, the declared one first, against the finite `centre`.
+
+    With `wide`, the legal ones include jumps, whose sizes are bounded by those seen and not by a deviation.
+    """
+
+    def __init__(
+        self, evidence: Evidence, claim: Array, centre: Array, legal: Sequence[Array], wide: bool = False
+    ) -> None:
+        self._evidence, self._centre, self._wide, self.count = evidence, centre, wide, len(legal)
+        self._dtype = np.dtype(np.float64 if evidence.element.component.bits == 64 else np.float32)
+        variants = [values for _, values in evidence.variants]
+        self._rows = np.empty((1 + len(legal) + len(variants), len(centre)), self._dtype)
+        for row, values in zip(self._rows, [claim, *legal, *variants], strict=True):
+            np.subtract(values, centre, out=row, casting="same_kind")
+        if not np.isfinite(self._rows.sum()):
+            # An evaluation that is not finite says nothing about finite values.
+            self._rows[0] = np.nan_to_num(self._rows[0])
+            self._rows[~np.isfinite(self._rows)] = 0
+        self.errors, self._legal = self._rows[0], self._rows[1 : 1 + self.count]
+        self._spacing = last_place(centre, evidence).astype(self._dtype)
+        self._least = np.maximum(self._spacing * _UNIFORM, 16 * np.finfo(self._dtype).smallest_normal)
+        self._binades = scales.binades(centre)
+        self.moved = self._legal.any(0)
+        self.pooled = self._pool(self._legal)
+        squares = np.square(np.clip(self._legal / self.pooled, -_LARGEST_Z, _LARGEST_Z)).sum(0)
+        prior = min(patterns.PRIOR_DRAWS, (np.count_nonzero(self.moved) - 1) / 4) if self.moved.any() else 1
+        # In units of `pooled`: from the element's own errors, and with those drawn toward the pool.
+        self._own = np.sqrt(squares / self.count)
+        self._shrunk = np.maximum(np.sqrt((prior + squares) / (prior + self.count)), 1)
+        self.deviation = self.pooled * self._shrunk
+
+    def _pool(self, errors: Array) -> Array:
+        return scales.pooled(errors, self._binades, self._least, self._evidence.dims)
+
+    @property
+    def _approximated(self) -> bool:
+        return Trait.APPROXIMATED in self._evidence.traits
+
+    @property
+    def _least_level(self) -> float:
+        return _LEAST_APPROXIMATE_LEVEL if self._approximated else patterns.LEAST_LEVEL
+
+    @cached_property
+    def _level(self) -> Any:
+        """The claim's own error level about each element, as a share of the model's.
+
+        One wrong element is judged among its neighbours, whatever order the back end chose for its sums.
+        """
+        if self._wide or np.count_nonzero(self.moved) < _OWN_LEVEL_FROM:
+            return 1.0
+        if self.count == 1:
+            return min(max(self.patterns.size, 1), patterns.SIZE_MARGIN)
+        own = np.maximum(self._pool(self._rows[:1]), self._pool(self._rows[1:2])) / self.pooled
+        level = np.clip(own, self._least_level, patterns.SIZE_MARGIN)
+        # An element that errs far more than its neighbours has a cause of its own.
+        return np.where(self._own > 2, np.maximum(level, 1), level)
+
+    @cached_property
+    def _soft(self) -> Array:
+        """Elements that no evaluation moved, but that sit at a value from which others did move, as a ReLU's 0."""
+        soft = np.zeros(len(self.moved), bool)
+        [candidates] = np.nonzero(~self.moved & (self.errors != 0))
+        if len(candidates) and self.moved.any():
+            centre = self._centre
+            kinks = centre[self.moved & ~noise.is_inexact(centre, self._evidence.element.finfo.nmant)]
+            if (self.moved & (self._evidence.declared == 0)).any():
+                kinks = np.append(kinks, 0)
+            soft[candidates] = np.isin(centre[candidates], kinks)
+        return soft
+
+    def _allowance(self, deviations: float, deviation: Array) -> Array:
+        evidence = self._evidence
+        allowed = deviations * deviation
+        # The last rounding is never more than half a unit, however many elements there are.
+        last = self._spacing * _UNIFORM
+        before_last = deviation * np.sqrt(np.maximum(1 - np.square(last / deviation), 0.1))
+        # A small jump upstream is too rare to show in the deviation.
+        slack = self._spacing if evidence.may_jump else self._spacing / 2
+        np.minimum(allowed, slack + deviations * before_last, out=allowed)
+        if self._approximated and evidence.element.component.bits >= 32:
+            largest = noise.largest_error(evidence.element.component, Accuracy.APPROXIMATE)
+            np.maximum(allowed, self._spacing * largest, out=allowed)
+        if self._wide:
+            np.maximum(allowed, 2 * np.abs(self._legal).max(0), out=allowed)
+        allowed *= self.moved | self._soft
+        # A subnormal may be flushed.
+        return allowed + np.finfo(evidence.element.component.compute).smallest_normal  # type: ignore[no-any-return]
+
+    @cached_property
+    def _usual_deviations(self) -> float:
+        return ELEMENT_MARGIN * thresholds.normal(_USUAL_CHANCE / max(np.count_nonzero(self.moved), 1))
+
+    @cached_property
+    def _tail(self) -> tuple[float, float] | None:
+        """Where real errors, the claim's and the reference's, end, in deviations; and how far on each factor e rarer.
+
+        It is read off the largest percent, without the largest tenth of those, which a few wrong elements would be.
+        """
+        count = np.count_nonzero(self.moved)
+        if count < _TAIL_FROM:
+            return None
+        outer = max(count // 100, _TAIL_FROM // 10)
+        z = np.abs(self._rows[:2]) * (self.moved / (self.deviation * self._level))
+        largest = np.sort(np.partition(z, -outer)[:, -outer:])
+        start, further = largest[:, 0], largest[:, -1 - outer // 10]
+        rates = (further - start) / math.log(10)
+        return float(np.max(start + rates * math.log(outer))), float(np.max(rates))
+
+    @cached_property
+    def accepted_up_to(self) -> Array:
+        deviations = self._usual_deviations
+        if self._tail:
+            end, rate = self._tail
+            deviations = min(max(end - rate * math.log(_USUAL_CHANCE / 10), _LEAST_ACCEPTED), _MOST_ACCEPTED)
+        return self._allowance(deviations, self.deviation * self._level)
+
+    @cached_property
+    def suspects(self) -> Array:
+        return np.flatnonzero(np.abs(self.errors) > self.accepted_up_to)
+
+    @cached_property
+    def outliers(self) -> Array:
+        """Elements that no legal evaluation comes near, by the evidence so far."""
+        chance = self._evidence.chance / 2 / len(self.errors)
+        deviations = max(thresholds.student(chance, self.count), self._usual_deviations)
+        if self._tail:
+            end, rate = self._tail
+            # The tail of a mixture of deviations flattens further out.
+            extrapolated = end - _TAIL_FLATTENING * rate * math.log(self._evidence.chance / 2)
+            unusual = thresholds.student(self._evidence.chance / 2 / _UNUSUAL_ELEMENTS, self.count)
+            deviations = max(unusual, min(extrapolated, max(deviations, thresholds.of_a_sum(chance))))
+        elif Trait.CONTRACTED in self._evidence.traits:
+            deviations = max(deviations, thresholds.of_a_sum(chance) / _SUM_OVERSTATED)
+        deviation = self.pooled * np.maximum(self._shrunk, self._own) * self._level
+        beyond = np.abs(self.errors) > np.maximum(self._allowance(deviations, deviation), self.accepted_up_to)
+        if self.count >= patterns.TAIL_FROM and Trait.STALLS in self._evidence.traits:
+            low, high = patterns.tail_bounds(self._legal, thresholds.normal(chance))
+            slack = 4 * self._spacing
+            beyond |= (self.errors < low - slack) | (self.errors > high + slack)
+        return np.flatnonzero(beyond) if beyond.any() else NOWHERE
+
+    @cached_property
+    def _standardised(self) -> tuple[Array, Array]:
+        inverse = self.moved / self.deviation
+        z = np.clip(self._rows * inverse, -_LARGEST_Z, _LARGEST_Z).astype(np.float32, copy=False)
+        # A variant's few large differences are matched one by one, and must not widen the pattern's bounds.
+        np.clip(z[1 + self.count :], -10, 10, out=z[1 + self.count :])
+        # The squares of an f64 in its own deviations would overflow f32.
+        return z, (self._centre * inverse * self._evidence.element.eps).astype(np.float32)
+
+    @cached_property
+    def patterns(self) -> patterns.Patterns:
+        evidence = self._evidence
+        z, signal = self._standardised
+        negligible = _NEGLIGIBLE_SLOPE
+        if self._approximated:
+            part = evidence.element.component
+            largest = noise.largest_error(part, Accuracy.APPROXIMATE) if part.bits >= F32.bits else 0
+            negligible = max(negligible, _NEGLIGIBLE_APPROXIMATE_SLOPE * largest)
+        weights = self.moved.astype(np.float32)
+        found = patterns.examine(
+            z, signal, weights, evidence.dims, self.count, evidence.chance / 2, negligible, self._wide
+        )
+        return found._replace(smallest_scale=found.smallest_scale * evidence.element.eps)
+
+    @property
+    def accepted(self) -> bool:
+        return self.patterns.accepted and not len(self.suspects)
+
+    @property
+    def rejected(self) -> bool:
+        return any(len(slices) for _, slices in self.patterns.rejected) or bool(len(self.outliers))
+
+    def sensitivity(self) -> tuple[float, float]:
+        """The smallest relative error of all elements, and absolute error of a typical one, that would not pass."""
+        step = len(self.errors) // 4096 | 1
+        moved = self.moved[::step]
+        if not moved.any():
+            return 0.0, 0.0
+        allowed, sizes = self.accepted_up_to[::step][moved], np.abs(self._centre[::step][moved])
+        by_element = float(np.min(allowed / sizes, where=sizes > 0, initial=np.inf))
+        return min(self.patterns.smallest_scale, by_element), float(np.median(allowed))
