@@ -1,5 +1,6 @@
 """Spreading numpy work, which releases the GIL, over the machine's cores."""
 
+import math
 import os
 import threading
 from collections.abc import Callable, Sequence
@@ -85,3 +86,17 @@ def spans(length: int, step: int = BLOCK) -> list[slice]:
     """Consecutive slices of at most `step` that cover `length`."""
     step = max(step, 1)
     return [slice(start, min(start + step, length)) for start in range(0, length, step)]
+
+
+def blockwise(work: Callable[..., Any], arrays: Sequence[Any], dtype: Any) -> Any:
+    """An elementwise function of scalars and of arrays of one shape, in cache and on all cores."""
+    shape = next((np.shape(each) for each in arrays if np.ndim(each)), ())
+    if math.prod(shape) <= BLOCK:
+        return np.asarray(work(*arrays), dtype)
+    result, flat = np.empty(math.prod(shape), dtype), [np.ravel(each) if np.ndim(each) else each for each in arrays]
+
+    def fill(span: slice) -> None:
+        result[span] = work(*(each[span] if np.ndim(each) else each for each in flat))
+
+    parallel_map(fill, spans(len(result), BLOCK // 4))
+    return result.reshape(shape)

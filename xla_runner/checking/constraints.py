@@ -5,7 +5,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 from typing import Literal
 
-from xla_runner.hlo.dataflow import EITHER, Dataflow, Flow
+from xla_runner.hlo.dataflow import EITHER, Dataflow, Flow, terms_of
 from xla_runner.hlo.module import Module, root
 
 INF = math.inf
@@ -199,16 +199,9 @@ class Constraints:
 
     def _weights(self, flow: Flow) -> None:
         lhs, rhs = flow.operands[:2]
-        instruction = flow.instruction
-        if flow.opcode == "convolution":
-            outputs = rhs.shape.dims[instruction.convolution_dimension_numbers.kernel_output_feature_dimension]
-            terms = rhs.shape.size // max(outputs, 1)
-        else:
-            ragged = instruction.ragged_dot_dimension_numbers
-            numbers = ragged.dot_dimension_numbers if flow.opcode == "ragged-dot" else instruction.dot_dimension_numbers
-            terms = math.prod(lhs.shape.dims[axis] for axis in numbers.lhs_contracting_dimensions)
-            for axis in ragged.lhs_ragged_dimensions:
-                self.needs[flow.operands[2]].take_over(Need(total=lhs.shape.dims[axis], steers=True))
+        terms = terms_of(flow)
+        for axis in flow.instruction.ragged_dot_dimension_numbers.lhs_ragged_dimensions:
+            self.needs[flow.operands[2]].take_over(Need(total=lhs.shape.dims[axis], steers=True))
         self.needs[lhs].fan_in = 1 if rhs in self._stored else terms
         self.needs[rhs].fan_in = terms
 

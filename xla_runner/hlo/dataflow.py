@@ -1,5 +1,6 @@
 """A module as one graph of arrays, with calls expanded and tuples dissolved."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -39,6 +40,16 @@ class Flow:
         if origin.opcode != "constant" or origin.shape.size != 1 or origin.shape.type.kind in ("complex", "token"):
             return None
         return float(shapes.leaves(codec.from_proto(origin.instruction.literal))[origin.position].item())
+
+
+def terms_of(product: Flow) -> int:
+    """How many terms each sum of a dot or a convolution has."""
+    instruction, (lhs, rhs, *_) = product.instruction, product.operands
+    if product.opcode == "convolution":
+        outputs = rhs.shape.dims[instruction.convolution_dimension_numbers.kernel_output_feature_dimension]
+        return rhs.shape.size // max(outputs, 1)
+    holder = instruction.ragged_dot_dimension_numbers if product.opcode == "ragged-dot" else instruction
+    return math.prod(lhs.shape.dims[axis] for axis in holder.dot_dimension_numbers.lhs_contracting_dimensions)
 
 
 class Dataflow:

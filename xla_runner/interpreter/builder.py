@@ -25,6 +25,7 @@ _FOLD_UP_TO = 1 << 16
 _HOIST_UP_TO_BYTES = 1 << 28
 # A repeated node is shared only with a recent one, because sharing keeps its result alive.
 _SHARE_WITHIN = 32
+_NARROW_FROM = 1 << 16
 # The rounding error of so few values does not average out over the elements that use them.
 _SHARED_UP_TO = 64
 
@@ -36,6 +37,10 @@ class Builder:
         # The instruction that new nodes belong to.
         self.instruction: Instruction | None = None
         self.instrument = instrument
+        # For a parameter in f64, and for rearrangements of one, the same values in their declared type.
+        self.narrow: dict[Var, Var] = {}
+        # The nodes that make those wide values. All of a large model's weights in f64 at once would not fit.
+        self.widenings: set[Node] = set()
 
     @property
     def site(self) -> int:
@@ -52,8 +57,13 @@ class Builder:
         *,
         rows: int = 0,
         overwrites: Sequence[int] = (),
+        picks: bool = False,
     ) -> Var:
-        """The result of a kernel that depends on nothing but its inputs."""
+        """The result of a kernel that depends on nothing but its inputs. One that `picks` only copies elements."""
+        rearranges = picks or memory is Memory.WHOLE or memory is Memory.VIEW
+        if rearranges and inputs[0] in self.narrow and dtype == inputs[0].dtype and math.prod(shape) <= inputs[0].size:
+            source = self.narrow[inputs[0]]
+            return self.widened(self.emit(kernel, [source, *inputs[1:]], shape, source.dtype, memory, rows=rows), dtype)
         scope = self.scope
         output = Var(shape, dtype, scope)
         homes = {var.scope for var in inputs}
@@ -123,6 +133,20 @@ class Builder:
 
     def cast(self, var: Var, dtype: DType) -> Var:
         return var if var.dtype == dtype else self.elementwise(cast(var.dtype, dtype), [var], dtype)
+
+    def widened(self, var: Var, dtype: DType) -> Var:
+        """Like `cast`, for a value that is to stay narrow for as long as it only moves."""
+        wide = self.cast(var, dtype)
+        if (
+            wide is not var
+            and wide.scope
+            and wide.size >= _NARROW_FROM
+            and wide.dtype.kind == "f"
+            and wide not in self.narrow
+        ):
+            self.narrow[wide] = var
+            self.widenings.add(wide.scope.nodes[-1])
+        return wide
 
     def reshape(self, var: Var, shape: Dims) -> Var:
         if var.shape == shape:

@@ -57,19 +57,17 @@ class Program:
                 var = lowering.parameter_var(leaf.dims, leaf.type.dtype)
                 storage = numerics.storage(leaf.type)
                 return lowering.emit_vals(lambda array: [array.astype(storage)], [var], [leaf])[0]
-            var = lowering.cast(lowering.parameter_var(leaf.dims, leaf.type.dtype), numerics.storage(leaf.type))
+            var = lowering.widened(lowering.parameter_var(leaf.dims, leaf.type.dtype), numerics.storage(leaf.type))
             return Val(leaf.type, leaf.dims, var)
 
         with np.errstate(all="ignore"):
             arguments = shapes.map_tree(argument, module.parameter_shapes)
-            widenings = set(lowering.scope.nodes)
             result = ops.control.conform(lowering, _entry(lowering, arguments, wanted), module.result_shape)
             self._wanted = [at for at in range(len(shapes.leaves(result))) if wanted is None or at in wanted]
             vals = shapes.leaves(result)
             outputs = [lowering.dense(vals[at]) for at in self._wanted]
-        if widenings:
-            # All of a large model's weights in f64 at once would not fit.
-            lowering.scope.nodes = buffers.just_in_time(lowering.scope.nodes, widenings)
+        if lowering.widenings:
+            lowering.scope.nodes = buffers.just_in_time(lowering.scope.nodes, lowering.widenings)
         self.function = lowering.compile(lowering.scope, outputs)
         fresh = set(self.function.fresh)
         self._shared = [position not in fresh for position in range(len(outputs))]

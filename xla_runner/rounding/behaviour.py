@@ -45,6 +45,8 @@ class Trait(IntFlag):
     APPROXIMATED = auto()
     # It comes from a dot or a convolution, whose partial sums are not seen.
     CONTRACTED = auto()
+    # One of those adds a thousand terms or more.
+    LONG_SUM = auto()
     # It comes from a sum that may be taken one term at a time in 16 bits or fewer, and so may stall.
     STALLS = auto()
     # A small error in an operand may have changed it by a whole step.

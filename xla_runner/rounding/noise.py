@@ -59,7 +59,9 @@ def shifted(sample: Sample, values: Any, mantissa_bits: int, doublings: int = 0,
 
 def jitter(sample: Sample, values: Any, radius: Any) -> Any:
     """An error of up to `radius` for each value, times the amplitude. It is equal where both are equal."""
-    radius = np.where(np.isfinite(radius), radius, 0).astype(np.float64)
+    radius = np.asarray(radius, np.float64)
+    if not np.isfinite(radius.sum()):
+        radius = np.where(np.isfinite(radius), radius, 0)
 
     def uniform(key: Any) -> Any:
         bits = key.view(np.int64)

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from xla_runner.literals.types import BY_NAME, F32, F64, ElementType
+from xla_runner.parallel import blockwise
 from xla_runner.rounding import noise
 from xla_runner.rounding.precision import Precision
 from xla_runner.rounding.sample import Sample
@@ -25,15 +26,21 @@ _RADIUS = math.sqrt(3)
 _LARGEST_WALK = 0.15
 # Likewise, a real error is amplified only while it stays below this share of the sum's usual size.
 _LARGEST_AMPLIFIED = 0.05
-# The first few elements nearly always show that a sum is not exact.
+# A few elements nearly always show that a sum is not exact.
 _GLANCE = 16
 # So many sums of a product are really taken, to see whether its terms lean. Chance alone gives up to _CHANCE_LEAN.
 PROBES = 16
 _CHANCE_LEAN = 1.5
 _LEANS_FROM_TERMS = 8
+_SPARSE = 0.25
 _ACCUMULATORS = {BY_NAME[name].finfo.nmant: BY_NAME[name] for name in ("bf16", "f16", "f32", "f64")}
 # A tensor core adds this many products at a time.
 _TENSOR_CORE_DEPTH = 32
+
+
+def _some(array: Any) -> Any:
+    """About a thousand elements from all over an array."""
+    return np.asarray(array).flat[np.arange(0, np.size(array), np.size(array) // 1024 | 1)]
 
 
 def _quantum(array: Any) -> float:
@@ -48,8 +55,11 @@ def _quantum(array: Any) -> float:
 def _is_exact(factors: Sequence[Any], magnitude: Any, mantissa_bits: int) -> Any:
     """Where every partial sum, in any order, is a multiple of the terms' quantum that the accumulator holds."""
     room = 2.0 ** (mantissa_bits + 1)
-    least = np.min(magnitude, where=magnitude > 0, initial=np.inf)
-    if least > room * math.prod(_quantum(np.asarray(each).flat[:_GLANCE]) for each in factors):
+    some = _some(magnitude)
+    least = np.min(some, where=some > 0, initial=np.inf)
+    if least > room * math.prod(
+        _quantum(_some(each)[:: max(min(np.size(each), 1024) // _GLANCE, 1)]) for each in factors
+    ):
         return np.False_
     return magnitude <= room * math.prod(map(_quantum, factors))
 
@@ -58,11 +68,12 @@ def _walk(total: Any, magnitude: Any, terms: Any, mantissa_bits: int) -> Any:
     """The deviation of a sum that is taken in order.
 
     Each partial sum is rounded. They run straight from 0 to the total, which has a mean square of total² / 3, and
-    stray from that line as a Brownian bridge does, by a sixth of the terms' squares.
+    stray from that line as a Brownian bridge does, by a sixth of the terms' squares. The two add as a hypotenuse,
+    which is taken to within 8% by a formula that is quick and cannot overflow.
     """
     straight = np.abs(total) * np.sqrt(np.maximum(terms - 1, 0) / 3)
     straying = magnitude * (math.sqrt(_PEAKEDNESS / 6) * (terms > 1))
-    return _ROUNDING * 2.0**-mantissa_bits * np.hypot(straight, straying)
+    return _ROUNDING * 2.0**-mantissa_bits * (np.maximum(straight, straying) + 0.4 * np.minimum(straight, straying))
 
 
 def _in_order(ufunc: np.ufunc, terms: Any) -> Any:
@@ -204,20 +215,24 @@ def product(
     total = bilinear(*operands)
     # A rough magnitude will do, and f32 is twice as quick.
     rough = F32.dtype if precision.accumulator <= F32.finfo.nmant else F64.dtype
-    magnitude = bilinear(*(np.abs(each).astype(rough, copy=False) for each in operands))
+    magnitude = bilinear(*(blockwise(np.abs, [each], rough) for each in operands))
     counts: Any = terms
-    if any(4 * np.count_nonzero(each) <= each.size for each in operands):
+    if any(np.mean(_some(each) != 0) <= _SPARSE for each in operands):
         # Zeros add nothing, so a product with a one-hot matrix only moves data.
         counts = bilinear(*((each != 0).astype(rough) for each in operands))
-    deviation = _walk(total, magnitude, counts, precision.accumulator)
-    slope = 0.0
+    lean, slope = 1.0, 0.0
     if terms >= _LEANS_FROM_TERMS:
         lean, slope = _lean(probe(operands[0], operands[1], sample.generator(site)), precision.accumulator)
-        deviation *= lean
-    rounds = ~_is_exact(operands, magnitude, precision.accumulator)
     if precision.truncates and sample.coin(site):
         # Each step drops half a unit of a partial sum that is half the total, on average.
         slope = -(2.0**-precision.accumulator) / 4 * max(terms / _TENSOR_CORE_DEPTH, 1)
-    if slope:
-        total = total * (1 + slope * _share_of_lean(sample) * rounds)
-    return total + noise.jitter(sample, total, _RADIUS * deviation * rounds)
+    gain = 1 + slope * _share_of_lean(sample)
+
+    def with_error(total: Any, magnitude: Any, counts: Any, exact: Any) -> Any:
+        radius = _walk(total, magnitude, counts, precision.accumulator) * (_RADIUS * lean)
+        result, exact = total * gain + noise.jitter(sample, total, radius), exact | (counts <= 1)
+        return np.where(exact, total, result) if np.any(exact) else result
+
+    return blockwise(
+        with_error, [total, magnitude, counts, _is_exact(operands, magnitude, precision.accumulator)], total.dtype
+    )

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from xla_runner.hlo.dataflow import EITHER, Dataflow, Flow
+from xla_runner.hlo.dataflow import EITHER, Dataflow, Flow, terms_of
 from xla_runner.hlo.module import Computation, Instruction, Module, by_id, shape_of
 from xla_runner.interpreter.ops.subcomputations import monoid_of, monoids_of
 from xla_runner.literals import shapes
@@ -11,6 +11,7 @@ from xla_runner.rounding import behaviour
 from xla_runner.rounding.behaviour import INEXACT, NO_TRAITS, Accuracy, Trait
 
 _SUMS = ("reduce", "reduce-window", "scatter")
+_LONG_SUM = 1000
 _IDENTITIES = {"add": 0, "multiply": 1, "xor": 0}
 _REARRANGES = ("convert", "copy", "reshape", "reverse", "slice", "transpose")
 _REINTERPRETS = ("bitcast", "bitcast-convert")
@@ -52,6 +53,8 @@ class _Ops:
         if key not in self._known:
             self._known[key] = _gained(flow.opcode, instruction, operands, result), _kept(flow.opcode, result)
         gained, kept = self._known[key]
+        if flow.opcode in ("dot", "convolution") and result.is_inexact and terms_of(flow) >= _LONG_SUM:
+            gained |= Trait.LONG_SUM
         if flow.opcode in (EITHER, "branch", "copy") or not instruction.called_computation_ids:
             return gained, kept
         for computation in self._module.called(instruction):

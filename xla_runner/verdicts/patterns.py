@@ -78,8 +78,12 @@ class _Linear:
         deviations = thresholds.normal(chance)
         low, high = values[1:].min(0, initial=0), values[1:].max(0, initial=0)
         squares = np.sum(legal**2, 0)
-        among_slices = math.sqrt(float(squares.mean()) / legal_count) if len(claim) >= _SLICES_FROM else 0.0
-        margin = np.maximum(deviations * max(among_slices, 1) + (high - low) / (1 + legal_count), negligible)
+        self.among_slices = among_slices = (
+            math.sqrt(float(squares.mean()) / legal_count) if len(claim) >= _SLICES_FROM else 0.0
+        )
+        # Slices that each move as one have had their deviation fitted to the evaluations, which hides some scatter.
+        scatter = max(among_slices ** (1 + 1 / (1 + legal_count)), 1)
+        margin = np.maximum(deviations * scatter + (high - low) / (1 + legal_count), negligible)
         self.accepted = (low - margin <= claim) & (claim <= high + margin)
         if not jumps:
             # A sum can lean as much as another order's and yet scatter less.
@@ -100,12 +104,12 @@ class _Linear:
         self.reach = np.maximum(high - low + margin, deviations * _scatter(values[: 1 + legal_count], 1))
 
 
-def _sizes(sizes: Array, counts: Array, legal_count: int, chance: float) -> tuple[Array, Array]:
-    """Where the claim's root mean square is accepted, and where it is rejected."""
+def _sizes(sizes: Array, counts: Array, legal_count: int, chance: float, margin: float) -> tuple[Array, Array]:
+    """Where the claim's root mean square is accepted, and where it is rejected. `counts` is of independent errors."""
     claim, legal = sizes[0], sizes[1 : 1 + legal_count]
     by_chance = 1 / np.sqrt(2 * counts)
     usual = np.maximum(legal.mean(0), 1)
-    accepted = claim <= np.maximum(SIZE_MARGIN * usual * (1 + thresholds.normal(chance) * by_chance), sizes[1:].max(0))
+    accepted = claim <= np.maximum(margin * usual * (1 + thresholds.normal(chance) * by_chance), sizes[1:].max(0))
     like_the_others = usual + thresholds.student(chance, legal_count - 1) * _scatter(legal, by_chance)
     # At worst, a single random number scales the whole slice.
     as_one_number = thresholds.student(chance, legal_count) * usual
@@ -121,15 +125,16 @@ def examine(
     chance: float,
     negligible_slope: float,
     jumps: bool,
+    margin: float,
 ) -> Patterns:
     """`z` has flat rows of errors in deviations: the claim's, the declared evaluation's, the other `legal_count - 1`
     random ones', then those of any variants. `signal` is the exact answer in deviations, and 0 where `weights` is.
-    With `jumps`, some evaluations hold errors far beyond rounding.
+    With `jumps`, some evaluations hold errors far beyond rounding. The whole may be `margin` times as coarse.
     """
     ways = [(1, 1, z.shape[1])]
     ways += [each for each in scales.slice_shapes(dims) if each[1] > 1 and each[0] * each[2] >= _SLICES_FROM]
     terms = z * z, z * signal, z, signal * signal, weights
-    least_level = 0.0 if jumps else LEAST_LEVEL
+    least_level, coarseness = 0.0 if jumps else LEAST_LEVEL, 1.0
     accepted, rejected, size, smallest_scale = True, [], 0.0, math.inf
     for shape in ways:
         squares, along, sums, energy, counts = (scales.slice_sums(each, shape).astype(np.float64) for each in terms)
@@ -140,15 +145,22 @@ def examine(
         # A back end that rounds less than the model allows must also lean less, so each counts in its own noise.
         levels = np.sqrt(np.maximum(squares - slopes**2, 0) / counts)
         lowest = np.clip(levels[1], max(least_level if shape is ways[0] else math.sqrt(least_level), 1e-9), 1)
+        if shape is ways[0] and tested[0]:
+            # Likewise a claim that is coarser than the model, within the margin, may lean more.
+            coarseness = float(np.clip(levels[0, 0], 1, margin))
         levels = np.where(counts >= _LEVEL_FROM, np.clip(levels, lowest, 1), 1)
+        levels[0] *= coarseness
         slope = _Linear(slopes, levels, jumps, legal_count, negligible_slope * norm / levels[0], 2 * share)
         # A negligible slope shows in the mean too, where most values have one sign.
         negligible_mean = np.maximum(_NEGLIGIBLE_MEAN * np.sqrt(counts), negligible_slope * norm / levels[0])
         mean = _Linear(means, levels, jumps, legal_count, negligible_mean, share)
-        size_accepted, size_rejected = _sizes(np.sqrt(squares / counts), counts, legal_count, share)
+        independent = np.maximum(counts / max(slope.among_slices, mean.among_slices, 1) ** 2, 1)
+        size_accepted, size_rejected = _sizes(np.sqrt(squares / counts), independent, legal_count, share, margin)
         accepted &= bool(((slope.accepted & mean.accepted & size_accepted) | ~tested).all())
         rejected.append((shape, np.flatnonzero((slope.rejected | mean.rejected | size_rejected) & tested)))
         if shape is ways[0]:
             size = math.sqrt(squares[0, 0] / counts[0])
+            # A slice is set against the rest of the claim, where that is coarser than the model.
+            margin = SIZE_MARGIN * min(max(size / 1.5, 1), margin / SIZE_MARGIN)
             smallest_scale = float(slope.reach[0] * levels[0, 0] / norm[0]) if tested[0] else math.inf
     return Patterns(accepted, rejected, size, smallest_scale)

@@ -32,6 +32,10 @@ _LEAST_ACCEPTED, _MOST_ACCEPTED = 5.0, 11.0
 _UNUSUAL_ELEMENTS = 30
 # The model of a dot's error takes no fused multiply-add, and no blocks.
 _SUM_OVERSTATED = 1.25
+# The reference's BLAS adds in blocks of a few hundred terms. A long sum in plain order errs at least this much more.
+_IN_ORDER_OVER_BLOCKED = 2.0
+# In a costly module, so few elements may err as the coarsest quarter does without a closer look, up to a point.
+_ISOLATED_SHARE, _ISOLATED_DEVIATIONS = 1e-3, 64
 _LARGEST_Z = 1e12
 # The deviation of a uniform error, in units of the last place.
 _UNIFORM = math.sqrt(1 / 12)
@@ -89,6 +93,14 @@ class Errors:
     def _least_level(self) -> float:
         return _LEAST_APPROXIMATE_LEVEL if self._approximated else patterns.LEAST_LEVEL
 
+    @property
+    def _margin(self) -> float:
+        """How many times as coarse as the legal evaluations the claim may be."""
+        evidence = self._evidence
+        if self.count > 1 or Trait.LONG_SUM not in evidence.traits or evidence.element.component.bits < F32.bits:
+            return patterns.SIZE_MARGIN
+        return patterns.SIZE_MARGIN * _IN_ORDER_OVER_BLOCKED
+
     @cached_property
     def _level(self) -> Any:
         """The claim's own error level about each element, as a share of the model's.
@@ -98,7 +110,7 @@ class Errors:
         if self._wide or np.count_nonzero(self.moved) < _OWN_LEVEL_FROM:
             return 1.0
         if self.count == 1:
-            return min(max(self.patterns.size, 1), patterns.SIZE_MARGIN)
+            return min(max(self.patterns.size, 1), self._margin)
         own = np.maximum(self._pool(self._rows[:1]), self._pool(self._rows[1:2])) / self.pooled
         level = np.clip(own, self._least_level, patterns.SIZE_MARGIN)
         # An element that errs far more than its neighbours has a cause of its own.
@@ -164,8 +176,20 @@ class Errors:
         return self._allowance(deviations, self.deviation * self._level)
 
     @cached_property
+    def _beyond(self) -> tuple[Array, Array]:
+        """The elements beyond what is accepted, and which of them are excused as isolated."""
+        beyond = np.flatnonzero(np.abs(self.errors) > self.accepted_up_to)
+        if self._evidence.cheap or not 0 < len(beyond) <= _ISOLATED_SHARE * np.count_nonzero(self.moved):
+            return beyond, np.zeros(len(beyond), bool)
+        coarse = np.quantile(self.deviation[self.moved], 0.75)
+        allowed = np.minimum(_LEAST_ACCEPTED * coarse, _ISOLATED_DEVIATIONS * self.deviation[beyond])
+        return beyond, np.abs(self.errors[beyond]) <= allowed * self.moved[beyond]
+
+    @cached_property
     def suspects(self) -> Array:
-        return np.flatnonzero(np.abs(self.errors) > self.accepted_up_to)
+        beyond, excused = self._beyond
+        result: Array = beyond[~excused]
+        return result
 
     @cached_property
     def outliers(self) -> Array:
@@ -192,6 +216,10 @@ class Errors:
     def _standardised(self) -> tuple[Array, Array]:
         inverse = self.moved / self.deviation
         z = np.clip(self._rows * inverse, -_LARGEST_Z, _LARGEST_Z).astype(np.float32, copy=False)
+        # A few far elements are judged as elements, and must not pass for a pattern in their slices.
+        far = np.flatnonzero(np.abs(z[0]) > _MOST_ACCEPTED)
+        if len(far) <= _ISOLATED_SHARE * len(inverse):
+            z[0, far] = np.copysign(_LEAST_ACCEPTED, z[0, far])
         # A variant's few large differences are matched one by one, and must not widen the pattern's bounds.
         np.clip(z[1 + self.count :], -10, 10, out=z[1 + self.count :])
         # The squares of an f64 in its own deviations would overflow f32.
@@ -208,7 +236,7 @@ class Errors:
             negligible = max(negligible, _NEGLIGIBLE_APPROXIMATE_SLOPE * largest)
         weights = self.moved.astype(np.float32)
         found = patterns.examine(
-            z, signal, weights, evidence.dims, self.count, evidence.chance / 2, negligible, self._wide
+            z, signal, weights, evidence.dims, self.count, evidence.chance / 2, negligible, self._wide, self._margin
         )
         return found._replace(smallest_scale=found.smallest_scale * evidence.element.eps)
 

@@ -88,13 +88,13 @@ def dot(
     plan = Contraction(lhs.dims, rhs.dims, numbers)
     product = Product(b, element, config, [lhs, rhs], plan.terms)
     operands, dtype, kernel = product.operands, product.dtype, product.adapter(_terms_of_some_sums)(matmul)
-    stored = operands[1].var
+    stored = b.narrow.get(operands[1].var, operands[1].var)
     # With few rows, reading the weights is most of the work.
     streams = stored.dtype != dtype and stored.size > 16 * BLOCK and plan.shapes[0][-2] <= 64
     inputs = [b.dense_wide(operands[0], dtype)]
     if streams and not b.numerics.flush_subnormals:
         kernel = _in_column_blocks(kernel, cast(stored.dtype, dtype))
-        inputs.append(b.dense(operands[1]))
+        inputs.append(b.expand(stored, operands[1].dims))
     else:
         inputs.append(b.dense_wide(operands[1], dtype))
     left, right = (

@@ -111,7 +111,7 @@ def _gather(b: Lowering, op: Op, x: Val, indices: Val) -> Val:
     if all(sizes[axis] <= 1 for axis in moving):
         extents = table.shape[: len(moving)]
         rows = b.expand(linear_index(b, begins, row_major_strides(extents)), batch)
-        result = b.emit(_take_rows(extents), [table, rows], (*batch, *rest), table.dtype)
+        result = b.emit(_take_rows(extents), [table, rows], (*batch, *rest), table.dtype, picks=True)
     else:
         spans = [max(sizes[axis], 1) for axis in moving]
         shape = (*batch, *rest, *spans)
