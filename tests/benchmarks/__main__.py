@@ -3,11 +3,18 @@
 import compileall
 import sys
 
-from tests.benchmarks import diagnosis, functions, speed, verdicts
+from tests.benchmarks import alarms, calibration, diagnosis, functions, speed, verdicts
 from tests.helpers import ROOT
 
 DEFAULT = [speed.timed, speed.unseen, speed.lowering, speed.overheads, speed.scaling, speed.large, speed.commands]
-ON_REQUEST = [verdicts.alarms, verdicts.faults, functions.functions, diagnosis.diagnosis]
+ON_REQUEST = [
+    alarms.alarms,
+    calibration.calibration,
+    calibration.cost,
+    verdicts.faults,
+    functions.functions,
+    diagnosis.diagnosis,
+]
 
 sections = {section.__name__: section for section in DEFAULT + ON_REQUEST}
 if unknown := set(sys.argv[1:]) - sections.keys():

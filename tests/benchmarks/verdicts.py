@@ -1,12 +1,11 @@
-"""False alarms on correct runs, and the share of planted faults that are caught."""
+"""The share of gross faults, planted in outputs and in modules, that are caught."""
 
 import random
 from collections import Counter
 
 import numpy as np
 
-from tests.benchmarks.measuring import arguments_of, heading, inputs_of, models, row
-from xla_runner.checking.check import run_check
+from tests.benchmarks.measuring import arguments_of, heading, models, row
 from xla_runner.checking.inputs import Generator
 from xla_runner.checking.options import Options
 from xla_runner.checking.trial import Trial
@@ -27,23 +26,6 @@ SWAPS = {
     **{"exponential": "exponential-minus-one", "tanh": "sine", "rsqrt": "sqrt", "sine": "cosine", "negate": "abs"},
     **{"and": "or", "xor": "or", "log": "log-plus-one"},
 }
-
-
-def alarms():
-    heading("Correct runs: the given inputs, then five seeds", "module", "verdicts", "mismatches at 1e-3")
-    for path in models():
-        runs = [{"inputs": inputs_of(path)}] * bool(inputs_of(path)) + [{"seed": seed} for seed in range(5)]
-        fixed = []
-
-        def compare(_, __, outcome, fixed=fixed):
-            fixed.append(_fails_fixed(outcome.result, outcome.expected))
-
-        verdicts = Counter(run_check(path, Options(**options), listener=compare).verdict for options in runs)
-        row(
-            path.stem,
-            ", ".join(f"{count} {verdict}" for verdict, count in verdicts.items()),
-            f"{sum(fixed)} of {len(fixed)}",
-        )
 
 
 def _fails_fixed(result, expected):

@@ -93,6 +93,7 @@ class Check:
         self._report, self._replaying = report, replaying
         self._generator = inputs.Generator(module, options.seed, options.edge_cases, options.arguments)
         self._stored = _stored_iterations(module, options)
+        self._needs_positive = False
         report.notes.extend(module.notes)
         if replaying and self._stored is None:
             raise InputError("it is not a snapshot, so replay needs a record as well")
@@ -133,11 +134,13 @@ class Check:
                 )
 
     def outcome(self, trial: Trial, number: int) -> Outcome:
+        # Once small positive inputs were needed, they take turns with the usual ones.
+        self._generator.positive = self._needs_positive and number % 2 == 0
         outcome = self._weighed(trial, trial.run(*self.given(number), measures=not number))
         only_nonfinite = any(each.reason == _ONLY_NONFINITE for each in outcome.outputs)
         may_retry = self._stored is None and not number and not self.options.edge_cases
         if only_nonfinite and outcome.verdict == Verdict.INCONCLUSIVE and may_retry:
-            self._generator.positive = True
+            self._generator.positive = self._needs_positive = True
             first, outcome = outcome.outputs, self._weighed(trial, trial.run(*self.given(number), measures=True))
             if outcome.verdict != Verdict.MISMATCH:
                 outcome.conclude(pooling.most_telling(outcome.outputs, first))

@@ -125,6 +125,13 @@ class Constraints:
             needs[operands[0]].narrow(*_DOMAINS[opcode])
         elif opcode in ("divide", "remainder"):
             needs[operands[1]].narrow(int(flow.shape.type.is_integer), INF)
+        elif opcode == "clamp" and flow.shape.type.kind == "float":
+            # Limits that nearly meet would leave a step function, on which a deep network is chaotic.
+            low, _, high = operands
+            if high.origin.opcode == "parameter" and high.origin.shape.size == 1:
+                needs[high].narrow(max(low.number or 0, 0) + 2, INF)
+            if low.origin.opcode == "parameter" and low.origin.shape.size == 1:
+                needs[low].narrow(-INF, min(high.number or 0, 0))
         elif opcode == "power" and flow.shape.type.is_integer:
             needs[operands[1]].narrow(0, 5)
         elif opcode == "power" and (operands[1].number is None or operands[1].number % 1):

@@ -60,7 +60,7 @@ class Trial:
             hearing = self._hearing(arguments, expected)
             if limits.memory_used() < _OVERLAP_UP_TO_BYTES:
                 hearing.prepare()
-        outcome = self.judged(arguments, pending(), expected, hearing)
+        outcome = self.judged(arguments, pending(), expected, hearing is not None, hearing)
         return self._repeated(outcome) if self.options.repeat > 1 else outcome
 
     def _start(self, executable: Executable, platform: str, arguments: Arguments) -> Pending:
@@ -82,18 +82,19 @@ class Trial:
         arguments: Arguments,
         result: Sequence[Value],
         expected: Sequence[Value] | None,
+        measures: bool = False,
         hearing: "Hearing | None" = None,
     ) -> Outcome:
         outcome, options = Outcome(self.module, arguments, result, expected), self.options
         if expected is None:
             return outcome
-        if options.bounds or (hearing is None and shapes.identical(tuple(result), tuple(expected))):
+        if options.bounds or (not measures and shapes.identical(tuple(result), tuple(expected))):
             outcome.conclude(judging.by_bounds(result, expected, options.bounds, options.detailed))
             return outcome
         from xla_runner.verdicts import ruling
 
         sides = ["actual"] if self._interprets else ["actual", "expected"]
-        measures, hearing = hearing is not None, hearing or self._hearing(arguments, expected)
+        hearing = hearing or self._hearing(arguments, expected)
         outcome.conclude(ruling.by_arbitration(result, expected, hearing, sides, measures, options.detailed))
         return outcome
 

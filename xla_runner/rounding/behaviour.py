@@ -42,6 +42,8 @@ class Trait(IntFlag):
     # A conversion may have dropped digits, or kept them as excess precision.
     NARROWED = auto()
     ROUNDED = auto()
+    # It was rounded or narrowed to 16 bits or fewer.
+    COARSE = auto()
     APPROXIMATED = auto()
     # It comes from a dot or a convolution, whose partial sums are not seen.
     CONTRACTED = auto()

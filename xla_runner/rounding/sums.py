@@ -30,7 +30,7 @@ _LARGEST_AMPLIFIED = 0.05
 _GLANCE = 16
 # So many sums of a product are really taken, to see whether its terms lean. Chance alone gives up to _CHANCE_LEAN.
 PROBES = 16
-_CHANCE_LEAN = 1.5
+_CHANCE_LEAN, _CHANCE_SLOPE = 1.5, 3.0
 _LEANS_FROM_TERMS = 8
 _SPARSE = 0.25
 _ACCUMULATORS = {BY_NAME[name].finfo.nmant: BY_NAME[name] for name in ("bf16", "f16", "f32", "f64")}
@@ -185,7 +185,11 @@ def _lean(probes: Any, mantissa_bits: int) -> tuple[float, float]:
     errors = np.array(orders).astype(accumulator.compute) - total
     ratios, along = (np.nan_to_num(each / deviation, nan=0, posinf=0, neginf=0) for each in (errors, total))
     lean = float(np.sqrt(np.mean(ratios**2, 1)).max())
-    return lean if lean > _CHANCE_LEAN else 1.0, float(ratios[0] @ along / max(along @ along, 1))
+    energy = max(float(along @ along), 1)
+    slope = float(ratios[0] @ along) / energy
+    # In 16 bits the plain order nearly always leans, if by less than so few sums can prove.
+    significant = accumulator.bits == 16 or abs(slope) * math.sqrt(energy) > _CHANCE_SLOPE
+    return lean if lean > _CHANCE_LEAN else 1.0, slope if significant else 0.0
 
 
 def _cut(sample: Sample, operand: Any, mantissa_bits: int, site: int) -> Any:

@@ -22,15 +22,13 @@ from xla_runner.rounding.behaviour import INEXACT, Trait
 from xla_runner.rounding.sample import Sample
 from xla_runner.verdicts import comparison, floats, lineage, sets
 from xla_runner.verdicts.evaluations import DECLARED, EXACT, FLUSHED, SAMPLED, Evaluator, by_device
-from xla_runner.verdicts.evidence import Evidence, Finding, Scout, State
+from xla_runner.verdicts.evidence import CHEAP_SECONDS, Evidence, Finding, Scout, State
 from xla_runner.verdicts.recovery import Followed, Recovery
 
 # The samples and the scouts that each round adds. The evidence is reviewed after each.
 _ROUNDS = ((1, 0), (1, 2), (2, 4), (4, 8), (8, 10), (16, 8), (15, 0))
 _SCOUT_AMPLITUDES = (4, 4, 2, 1)
 _EXTREMES = 6
-# A module is cheap if a run takes less processor time than this.
-_CHEAP_SECONDS = 0.02
 # A large output is examined in parts of at most this many elements, which bounds the memory that statistics take.
 _PART = 1 << 19
 _MOST_EVIDENCE_BYTES = 1 << 31
@@ -185,7 +183,7 @@ class Hearing:
 
     @property
     def _cheap(self) -> bool:
-        return self._evaluator.seconds < _CHEAP_SECONDS
+        return self._evaluator.seconds < CHEAP_SECONDS
 
     def _may_stop(self, parts: Sequence[_Part]) -> bool:
         """Once a costly module has a mismatch, more evidence could not change its verdict."""
@@ -236,7 +234,7 @@ class Hearing:
                 origin=(*(cut.start for cut in index), *[0] * (len(dims) - len(index))),
                 traits=traits,
                 budget=chance / len(cuts),
-                cheap=self._cheap,
+                seconds=self._evaluator.seconds,
                 unfollowed=unfollowed,
                 declared=own,
                 exact=exact if _forms_a_set(element, traits) else exact.astype(np.float64, copy=False),

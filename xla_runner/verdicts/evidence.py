@@ -11,6 +11,7 @@ from xla_runner.literals.types import Array, ElementType
 from xla_runner.rounding.behaviour import Trait
 
 NOWHERE = np.zeros(0, np.intp)
+CHEAP_SECONDS = 0.02
 _LAST_REVIEW, _EARLIER_REVIEWS = 0.75, 6
 
 
@@ -56,8 +57,8 @@ class Evidence:
     traits: Trait
     # The chance of a false alarm that this part may spend, over all its reviews.
     budget: float
-    # Evaluations take so little time that every doubt is worth them.
-    cheap: bool
+    # The processor time of a plain evaluation.
+    seconds: float
     # What was open in this run and could not be recovered from the result, in words.
     unfollowed: str
 
@@ -73,6 +74,11 @@ class Evidence:
     # The variants have all been tried; no more evidence of any kind will come.
     has_variants: bool = False
     complete: bool = False
+
+    @property
+    def cheap(self) -> bool:
+        """Evaluations take so little time that every doubt is worth them."""
+        return self.seconds < CHEAP_SECONDS
 
     @property
     def chance(self) -> float:
@@ -92,6 +98,10 @@ class Evidence:
     @property
     def may_jump(self) -> bool:
         return bool(self.traits & (Trait.JUMPS | Trait.OPEN))
+
+    @property
+    def cause_of_jumps(self) -> str:
+        return f"what is left open: {self.unfollowed}" if self.unfollowed else "near-ties that rounding decides"
 
     @property
     def draws_unknown(self) -> bool:

@@ -27,6 +27,12 @@ _FAR, _FAR_FOR_A_STALL = 0.25, 0.05
 _PURE_NOISE = 1 / 30
 # A few elements can agree by luck, so they must agree this closely.
 _FEW, _BEYOND_LUCK = 8, 0.02
+# From this much processor time for a plain run, a round of samples would take minutes.
+_HUGE_SECONDS = 2.0
+_JUMPED_FROM_EPS = 100
+_LIKE_THE_REFERENCE = 4.0
+_CLUSTER_FROM = 4
+_CHAOTIC = "rounding alone can change it entirely"
 _ROUNDING = "rounding, fused multiply-add or summation order"
 
 
@@ -39,6 +45,7 @@ class _Review:
     def __init__(self, evidence: Evidence) -> None:
         self._evidence, self._claim, self._centre = evidence, evidence.claim, evidence.exact
         self._causes = [_ROUNDING]
+        self._jumps = evidence.cause_of_jumps
         self._not_finite = NOWHERE
         if not np.isfinite(self._claim.sum() + self._centre.sum()):
             self._set_aside_nonfinite()
@@ -73,9 +80,7 @@ class _Review:
         """Elements that sit at a value to which an evaluation jumped count as exact from here on."""
         evidence, smooth = self._evidence, self._smooth
         suspects = smooth.suspects
-        jumps = (
-            f"what is left open: {evidence.unfollowed}" if evidence.unfollowed else "near-ties that rounding decides"
-        )
+        jumps = self._jumps
         others = [(cause, 1, values) for cause, values in evidence.variants]
         others += [(jumps, scout.amplitude, scout.values) for scout in evidence.scouts]
         others += [(jumps, 1, values) for values in evidence.extremes]
@@ -158,8 +163,10 @@ class _Review:
         widths = extent - np.sort(np.diff(ordered, axis=0), 0)[-2:].sum(0)
         spacing = last_place(np.abs(ordered).max(0), evidence)
         clustered = (widths < extent / 8) & (extent > 32 * spacing)
-        nearest = np.abs(ordered - evidence.claim[positions]).min(0)
-        return clustered, nearest <= np.maximum(2 * widths, extent / 20)
+        gaps = np.sort(np.abs(ordered - evidence.claim[positions]), 0)
+        # A cluster of few members may be wider than it looks.
+        slack = np.where(gaps[_CLUSTER_FROM - 1] - gaps[0] > widths, extent / 20, _NEAR * spacing)
+        return clustered, gaps[0] <= 2 * widths + slack
 
     def _holes(self) -> Array:
         """Elements that lie between the answers of a jump."""
@@ -207,17 +214,22 @@ class _Review:
         evidence = self._evidence
         if not evidence.complete:
             share = _FAR_FOR_A_STALL if Trait.STALLS in evidence.traits and evidence.cheap else _FAR
-            if (evidence.cheap and len(self._strays)) or self._distance(share):
+            far = self._distance(share)
+            if far and not evidence.cheap and len(self._centre) >= _FEW and Trait.STALLS not in evidence.traits:
+                return Finding(State.VAGUE, _CHAOTIC, unchecked=int(errors.moved.sum()))
+            if far or (evidence.cheap and len(self._strays)):
                 return Finding(State.DOUBTFUL)
         elif len(holes := self._holes()):
             return Finding(State.ILLEGAL, "between the answers that a near-tie allows", holes)
         elif self._distance(_FAR) and not self._responds():
-            clustered, inside = self._clusters(np.flatnonzero(np.abs(errors.errors) > _FAR * np.abs(self._centre)))
+            clustered, inside = self._clusters(np.flatnonzero(np.abs(errors.errors) > _FAR * _rms(errors.errors)))
             if not (clustered & inside).all():
-                return Finding(State.VAGUE, "rounding alone can change it entirely", unchecked=int(errors.moved.sum()))
+                return Finding(State.VAGUE, _CHAOTIC, unchecked=int(errors.moved.sum()))
+        jumped = errors is not self._smooth or self._jumps in self._causes
+        if jumped and Trait.FACTORED in evidence.traits and evidence.unfollowed:
+            # Each element may have a sign that some evaluation has, and yet no evaluation has them all.
+            return Finding(State.VAGUE, f"it hangs on {evidence.unfollowed}", unchecked=len(self._centre))
         if errors is not self._smooth:
-            if Trait.FACTORED in evidence.traits and evidence.unfollowed:
-                return Finding(State.VAGUE, f"it hangs on {evidence.unfollowed}", unchecked=len(self._smooth.suspects))
             self._causes.append(
                 f"what is left open: {evidence.unfollowed}"
                 if evidence.unfollowed
@@ -227,6 +239,32 @@ class _Review:
         return Finding(
             State.LEGAL, ", or ".join(dict.fromkeys(self._causes)), smallest_scale=scale, smallest_error=error
         )
+
+    def _as_the_reference_errs(self) -> Finding | None:
+        """Spares a huge module its samples, where its only errors are those of f32 and of kinks in a gradient.
+
+        Such a module always has kinks that rounding decides, so the reference's own run shows what they can do.
+        """
+        evidence, smooth = self._evidence, self._smooth
+        if (
+            evidence.seconds < _HUGE_SECONDS
+            or Trait.COARSE in evidence.traits
+            or not smooth.moved[smooth.suspects].all()
+        ):
+            return None
+        own, theirs = np.nan_to_num(evidence.declared - self._centre), smooth.errors.astype(np.float64)
+        jumped = Trait.JUMPS in evidence.traits and _rms(own) > _JUMPED_FROM_EPS * evidence.element.eps * _rms(
+            self._centre
+        )
+        largest, size = _LIKE_THE_REFERENCE * float(np.abs(own).max()), _rms(self._centre)
+        alike = _rms(theirs) <= _LIKE_THE_REFERENCE * _rms(own) and np.abs(theirs).max() <= largest
+        if not alike or not size or not (jumped or smooth.patterns.size < _LIKE_THE_REFERENCE):
+            return None
+        along = abs(float(np.mean(theirs * (self._centre / size))))
+        if (len(theirs) >= _GROSS_FROM and along > _rms(theirs) / 2) or self._distance(_FAR):
+            return None
+        cause = "near-ties that rounding decides" if jumped else _ROUNDING
+        return Finding(State.LEGAL, cause, smallest_scale=_rms(own) / size, smallest_error=largest)
 
     def _of_unknown_draws(self) -> Finding:
         evidence = self._evidence
@@ -295,6 +333,8 @@ class _Review:
         stalled = evidence.complete and Trait.STALLS in evidence.traits and smooth.rejected
         if smooth.accepted and not stalled:
             return self._legal(smooth)
+        if not evidence.samples and (finding := self._as_the_reference_errs()):
+            return finding
         if not evidence.samples:
             return Finding(State.DOUBTFUL, offenders=smooth.suspects)
         if evidence.complete and not smooth.rejected:

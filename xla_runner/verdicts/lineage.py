@@ -122,6 +122,8 @@ def _gained(opcode: str, instruction: Instruction, operands: Sequence[ElementTyp
     sources = operands if opcode == "convert" else floats * (opcode not in _REINTERPRETS)
     if result.is_inexact and any(behaviour.loses_digits(each, result) for each in sources):
         gained |= Trait.NARROWED | Trait.COMPUTED
+    if result.is_inexact and result.bits <= 16 and gained & INEXACT:
+        gained |= Trait.COARSE
     quantises = result.is_inexact and result.bits < 16 and gained & INEXACT
     to_bits = floats and (opcode in _REINTERPRETS or opcode == "convert") and not result.is_inexact
     return gained | Trait.JUMPS if declared.jumps or quantises or to_bits else gained

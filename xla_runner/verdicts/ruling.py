@@ -9,6 +9,7 @@ from xla_runner.literals.shapes import Value
 from xla_runner.literals.types import Array
 from xla_runner.parallel import parallel_map, spans
 from xla_runner.proto.report_pb2 import Output
+from xla_runner.rounding.behaviour import Trait
 from xla_runner.verdicts import comparison, details, judging
 from xla_runner.verdicts.arbitration import Claim, Hearing
 from xla_runner.verdicts.evidence import NOWHERE, State
@@ -31,8 +32,12 @@ def by_arbitration(
     Identical outputs need no examining, unless `measures` asks how small a fault would have been caught.
     """
     outputs, pairs = judging.paired(actual, expected, None)
+    differs = [not shapes.identical(each.actual, each.expected) for each in pairs]
+    # An open output must fit the others, as U must fit V, even where it equals the reference's.
     examined = [
-        each for each in pairs if each.actual.size and (measures or not shapes.identical(each.actual, each.expected))
+        pair
+        for pair, different in zip(pairs, differs, strict=True)
+        if pair.actual.size and (measures or different or Trait.OPEN in hearing.traits[pair.leaf])
     ]
     claims = {side: [Claim(each.device, each.leaf, getattr(each, side)) for each in examined] for side in sides}
     for side in sides if examined else ():
@@ -54,7 +59,7 @@ def _rule(pair: Pair, claims: dict[str, Claim], detailed: bool) -> None:
         output.expected_f64_error = _largest_distance(pair.expected, claim.exact)
     wrong = [side for side, each in claims.items() if each.finding.state is State.ILLEGAL]
     # Two sides that agree with each other match, whatever the interpreter makes of both.
-    agree = not len(pair.failing) and (len(wrong) == 2 or not wrong or shapes.identical(pair.actual, pair.expected))
+    agree = not len(pair.failing) and (len(wrong) == 2 or not wrong)
     if finding.state is State.LEGAL or agree:
         if len(pair.failing):
             output.verdict = Verdict.ROUNDING

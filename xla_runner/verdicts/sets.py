@@ -81,10 +81,8 @@ def _not_a_permutation(evidence: Evidence, claim: Array, keys: Array) -> Array:
 
 
 def _cause(evidence: Evidence) -> str:
-    if evidence.unfollowed:
-        return f"what is left open: {evidence.unfollowed}"
-    if Trait.ROUNDED in evidence.traits:
-        return "near-ties that rounding decides"
+    if evidence.unfollowed or Trait.ROUNDED in evidence.traits:
+        return evidence.cause_of_jumps
     return "excess precision, double rounding or flushed subnormals"
 
 

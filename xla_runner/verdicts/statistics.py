@@ -36,6 +36,9 @@ _SUM_OVERSTATED = 1.25
 _IN_ORDER_OVER_BLOCKED = 2.0
 # In a costly module, so few elements may err as the coarsest quarter does without a closer look, up to a point.
 _ISOLATED_SHARE, _ISOLATED_DEVIATIONS = 1e-3, 64
+_ISOLATED_AT_LEAST = 5
+# A costly module has hundreds of outputs, of which some would otherwise be in doubt by chance.
+_ACCEPTED_IF_COSTLY = 7.0
 _LARGEST_Z = 1e12
 # The deviation of a uniform error, in units of the last place.
 _UNIFORM = math.sqrt(1 / 12)
@@ -173,16 +176,23 @@ class Errors:
         if self._tail:
             end, rate = self._tail
             deviations = min(max(end - rate * math.log(_USUAL_CHANCE / 10), _LEAST_ACCEPTED), _MOST_ACCEPTED)
+        if not self._evidence.cheap and self.count == 1:
+            deviations = max(deviations, _ACCEPTED_IF_COSTLY)
         return self._allowance(deviations, self.deviation * self._level)
+
+    @property
+    def _isolated_count(self) -> float:
+        count = np.count_nonzero(self.moved)
+        return max(_ISOLATED_SHARE * count, min(count / 20, _ISOLATED_AT_LEAST))
 
     @cached_property
     def _beyond(self) -> tuple[Array, Array]:
         """The elements beyond what is accepted, and which of them are excused as isolated."""
         beyond = np.flatnonzero(np.abs(self.errors) > self.accepted_up_to)
-        if self._evidence.cheap or not 0 < len(beyond) <= _ISOLATED_SHARE * np.count_nonzero(self.moved):
+        if self._evidence.cheap or not 0 < len(beyond) <= self._isolated_count:
             return beyond, np.zeros(len(beyond), bool)
         coarse = np.quantile(self.deviation[self.moved], 0.75)
-        allowed = np.minimum(_LEAST_ACCEPTED * coarse, _ISOLATED_DEVIATIONS * self.deviation[beyond])
+        allowed = np.minimum(_MOST_ACCEPTED * coarse, _ISOLATED_DEVIATIONS * self.deviation[beyond])
         return beyond, np.abs(self.errors[beyond]) <= allowed * self.moved[beyond]
 
     @cached_property
@@ -218,7 +228,7 @@ class Errors:
         z = np.clip(self._rows * inverse, -_LARGEST_Z, _LARGEST_Z).astype(np.float32, copy=False)
         # A few far elements are judged as elements, and must not pass for a pattern in their slices.
         far = np.flatnonzero(np.abs(z[0]) > _MOST_ACCEPTED)
-        if len(far) <= _ISOLATED_SHARE * len(inverse):
+        if len(far) <= self._isolated_count:
             z[0, far] = np.copysign(_LEAST_ACCEPTED, z[0, far])
         # A variant's few large differences are matched one by one, and must not widen the pattern's bounds.
         np.clip(z[1 + self.count :], -10, 10, out=z[1 + self.count :])
@@ -256,4 +266,8 @@ class Errors:
             return 0.0, 0.0
         allowed, sizes = self.accepted_up_to[::step][moved], np.abs(self._centre[::step][moved])
         by_element = float(np.min(allowed / sizes, where=sizes > 0, initial=np.inf))
-        return min(self.patterns.smallest_scale, by_element), float(np.median(allowed))
+        scale = min(self.patterns.smallest_scale, by_element)
+        if Trait.CONTRACTED in self._evidence.traits:
+            # Samples, if it came to them, would allow a sum's order to lean.
+            scale = max(scale, 2 * min(self._evidence.element.eps, F32.eps))
+        return scale, float(np.median(allowed))

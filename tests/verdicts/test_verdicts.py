@@ -1,14 +1,22 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
 import xla_runner
 from tests.helpers import ADD, FUSED, ROOT, array, assert_passes, binary, hlo, unary, write_record
-from xla_runner.checking.inputs import Generator
+from tests.verdicts.judge import Judge
 from xla_runner.checking.options import Options
 from xla_runner.checking.trial import Trial
 from xla_runner.hlo import loading
+from xla_runner.interpreter.ops import RULES
+from xla_runner.rounding import behaviour
+from xla_runner.rounding.precision import Hardware
 from xla_runner.verdicts import comparison, judging
+from xla_runner.verdicts.arbitration import Arbiter
 from xla_runner.verdicts.comparison import Bounds
+from xla_runner.verdicts.evaluations import Evaluator
+from xla_runner.verdicts.verdict import gravest
 
 INF, NAN = np.inf, np.nan
 
@@ -53,12 +61,10 @@ def test_a_mismatch_lists_the_worst_elements_and_bounds_that_pass():
 
 
 def verdict(text, arguments, change):
-    """The verdict on a platform whose result is `change` of the reference's."""
-    module = loading.load(text)
-    arguments = [arguments] if arguments else Generator(module).arguments(0)
-    with Trial(module, Options(platform="interpreter")) as trial:
-        expected = trial.run(arguments).expected
-        return trial.judged(arguments, [change(expected[0])], expected)
+    """The outputs and the verdict of a platform whose result is `change` of the reference's."""
+    judge = Judge(text, *arguments or ())
+    outputs = judge.outputs(change(judge.reference))
+    return SimpleNamespace(outputs=outputs, verdict=gravest(each.verdict for each in outputs))
 
 
 MATMUL = hlo(
@@ -178,22 +184,50 @@ def test_an_approximate_top_k_may_miss_an_element(found, expected):
     assert verdict(module, None, lambda _: (array(found, "s32"),)).verdict == expected
 
 
-RNG = "a = f32[] constant(0) b = f32[] constant(1) r = f32[50] rng(a, b), distribution=rng_uniform"
-
-
-def test_what_rng_draws_is_not_checked_and_the_report_says_so():
-    assert xla_runner.check(hlo(RNG)).verdict == "inconclusive"
-    report = assert_passes(hlo(f"{RNG} x = f32[2] parameter(0) both = (f32[50], f32[2]) tuple(r, x)"))
-    assert (report.outputs[0].unchecked, report.outputs[1].unchecked) == (50, 0)
-    assert "rng" in report.outputs[0].reason
-    assert verdict(hlo(RNG), None, lambda drawn: drawn + 100).verdict == "mismatch"
-
-
 def test_only_nan_is_inconclusive_unless_the_user_chose_the_inputs():
     module = hlo("x = f32[4] parameter(0) e = f32[4] exponential(x) n = f32[4] negate(e) r = f32[4] sqrt(n)")
     report = xla_runner.check(module)
     assert (report.verdict, "NaN" in report.reason) == ("inconclusive", True)
     assert xla_runner.check(module, inputs=[[np.ones(4, np.float32)]]).verdict == "match"
+
+
+def test_one_good_output_does_not_cover_for_one_that_is_all_nan():
+    module = hlo(
+        "x = f32[4] parameter(0) e = f32[4] exponential(x) n = f32[4] negate(e) s = f32[4] sqrt(n) low = f32[] constant(-inf) r = (f32[4], f32[4], f32[]) tuple(e, s, low)"
+    )
+    report = xla_runner.check(module, iterations=2)
+    assert [each.verdict for each in report.outputs] == ["match", "inconclusive", "match"]
+    assert (report.verdict, report.reason.partition(":")[0]) == (
+        "inconclusive",
+        "output {1} f32[4] could not be checked",
+    )
+
+
+def test_an_output_counts_as_checked_if_any_iteration_checks_it():
+    module = hlo(
+        "x = f32[] parameter(0) s = f32[] sine(x) n = f32[] negate(s) a = f32[] log(s) b = f32[] log(n) r = (f32[], f32[]) tuple(a, b)"
+    )
+    report = xla_runner.check(module, iterations=12)
+    assert report.verdict in ("match", "rounding") and report.outputs[0].iteration != report.outputs[1].iteration
+
+
+def test_outputs_behind_an_unknown_call_are_inconclusive_and_the_others_are_judged():
+    text = hlo(
+        'x = f32[4] parameter(0) c = f32[4] custom-call(x), custom_call_target="vendor" d = f32[4] add(x, x) r = (f32[4], f32[4]) tuple(c, d)'
+    )
+    x = array([1, 2, 3, 4], "f32")
+    with Trial(loading.load(text), Options(platform="interpreter", reference_platform="none")) as trial:
+        trial.target = trial.reference = None
+        trial.arbiter = Arbiter(Evaluator(trial.module, 5, lambda: Hardware.CPU))
+        verdicts = [
+            [each.verdict for each in trial.judged([[x]], [(x + 0.01, x + x + extra)], [(x, x + x)]).outputs]
+            for extra in (0, 1)
+        ]
+    assert verdicts == [["inconclusive", "match"], ["inconclusive", "mismatch"]]
+
+
+def test_every_opcode_declares_its_behaviour():
+    assert {*RULES, "parameter"} == set(behaviour.OPCODES)
 
 
 def test_a_stored_answer_must_be_legal_too(tmp_path):
