@@ -10,10 +10,10 @@ from xla_runner.errors import RunnerError
 COUNT = 200_000
 # The range over which each function is tried, for each of its operands.
 RANGES = {
-    **dict.fromkeys(["exponential", "exponential-minus-one", "tanh", "logistic", "erf", "sinh", "cosh"], [(-12, 12)]),
-    **dict.fromkeys(["sine", "cosine", "tan", "asinh", "cbrt"], [(-30, 30)]),
-    **dict.fromkeys(["log", "sqrt", "rsqrt"], [(0, 100)]),
-    **dict.fromkeys(["asin", "acos", "atanh"], [(-1, 1)]),
+    **{key: [(-12, 12)] for key in ["exponential", "exponential-minus-one", "tanh", "logistic", "erf", "sinh", "cosh"]},
+    **{key: [(-30, 30)] for key in ["sine", "cosine", "tan", "asinh", "cbrt"]},
+    **{key: [(0, 100)] for key in ["log", "sqrt", "rsqrt"]},
+    **{key: [(-1, 1)] for key in ["asin", "acos", "atanh"]},
     "log-plus-one": [(-1, 10)],
     "acosh": [(1, 30)],
     "atan2": [(-5, 5), (-5, 5)],

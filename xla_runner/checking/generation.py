@@ -173,7 +173,8 @@ def generate(stream: Stream, shape: ArrayShape, need: Need, positive: bool = Fal
         return _stored(np.diff(ends, prepend=0), element)
     if need.unique and shape.size:
         return _indices(stream, shape, need)
-    values = uniform(stream, shape, *_integer_range(need, element))
+    low, high = _integer_range(need, element)
+    values = uniform(stream, shape, max(low, 1) if positive and need.low == -INF and high >= 1 else low, high)
     return np.sort(values, None).reshape(shape.dims) if need.is_sorted else values
 
 

@@ -94,7 +94,7 @@ class Generator:
     ) -> None:
         self._module, self._seed, self._edge_cases = module, seed, edge_cases
         self._settings = {position_of(module, str(name)): setting for name, setting in (settings or {}).items()}
-        # Small positive floats: the second try, when the first leaves nothing to compare.
+        # Small positive numbers: the second try, when the first leaves nothing to compare.
         self.positive = False
 
     @cached_property

@@ -109,10 +109,13 @@ OPCODES = {
     "divide": Behaviour(Accuracy.CLOSE),
     **_each(
         """batch-norm-grad batch-norm-inference batch-norm-training cbrt cholesky cosine erf exponential
-        exponential-minus-one fft log log-plus-one sine sqrt tan tanh triangular-solve""",
+        fft log sine sqrt tan tanh triangular-solve""",
         _APPROXIMATES,
     ),
-    **_each("acos acosh asin asinh atanh cosh exp2 log2 logistic power rsqrt sinh", Behaviour(Accuracy.COMPOSED)),
+    **_each(
+        "acos acosh asin asinh atanh cosh exp2 exponential-minus-one log-plus-one log2 logistic power rsqrt sinh",
+        Behaviour(Accuracy.COMPOSED),
+    ),
     **_each("atan2 custom-call recv recv-done", _UNKNOWN),
     "rng": Behaviour(Accuracy.EXACT, traits=Trait.OPEN | Trait.DRAWN),
 }

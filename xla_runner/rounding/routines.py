@@ -18,7 +18,8 @@ def transform_depth(length: int) -> float:
 
 
 def factorisation_depth(rows: int, iterative: bool = False) -> float:
-    return rows * _ROTATIONS_PER_ROW if iterative else rows / 2 + 2
+    """A direct method updates an element once for each row, with a product and a sum, and scales it."""
+    return rows * _ROTATIONS_PER_ROW if iterative else 2 * rows + 4
 
 
 def _nearby(generator: "np.random.Generator", array: Any, error: float, keep_zeros: bool) -> Any:

@@ -227,6 +227,8 @@ class _Review:
                 return Finding(State.VAGUE, _CHAOTIC, unchecked=int(errors.moved.sum()))
         jumped = errors is not self._smooth or self._jumps in self._causes
         if jumped and Trait.FACTORED in evidence.traits and evidence.unfollowed:
+            if not evidence.complete:
+                return Finding(State.DOUBTFUL)
             # Each element may have a sign that some evaluation has, and yet no evaluation has them all.
             return Finding(State.VAGUE, f"it hangs on {evidence.unfollowed}", unchecked=len(self._centre))
         if errors is not self._smooth:
