@@ -18,8 +18,8 @@ from . import diagnose, files, golden, models, run
 def command() -> None:
     """Run XLA programs on a real back end and on a numpy reference, and say whether they agree.
 
-    Every command exits with 0 for a pass, 1 for a mismatch, 2 for an error and 3 when nothing
-    meaningful was compared.
+    Every command exits with 0 for a pass, 1 for a mismatch, 2 for an error and 3 when an output
+    was not meaningfully compared.
 
     \b
     Example:

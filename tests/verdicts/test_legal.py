@@ -110,7 +110,7 @@ def test_a_sum_that_stalls_lies_between_the_stall_and_the_total(value, verdicts)
 
 def test_a_sum_that_is_exact_in_every_order_has_one_answer():
     judge = Judge(total("f16", 500), array(random(0).integers(-3, 4, (3, 500)) / 4, "f16"))
-    assert not judge.passes(changed(judge.reference, lambda values: values + [0, 0.25, 0]))
+    assert not judge.passes(changed(judge.reference, lambda values: values + np.array([0, 0.25, 0])))
 
 
 def test_so_has_a_product_with_a_one_hot_matrix():

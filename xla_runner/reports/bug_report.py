@@ -7,6 +7,7 @@ from xla_runner.checking.outcome import Outcome
 from xla_runner.literals import printing, selection
 from xla_runner.reports import ci, summary
 from xla_runner.reports.terminal import harmless
+from xla_runner.verdicts.phrases import output_name
 from xla_runner.verdicts.verdict import Verdict
 
 _TITLES = {"mismatch": "Wrong result", "crash": "Crash", "hang": "Hang", "test": "Failing test"}
@@ -24,7 +25,7 @@ def render(
 ) -> str:
     parts = [f"# {_TITLES[kind]} in {ci.escaped(outcome.module.proto.name)}", ci.escaped(symptom)]
     for output in [each for each in outcome.outputs if each.verdict == Verdict.MISMATCH][:3]:
-        parts.append(ci.escaped(f"{summary.output_name(output)}: {summary.finding(output)}."))
+        parts.append(ci.escaped(f"{output_name(output)}: {summary.finding(output)}."))
         parts.append(ci.table(summary.WORST_HEADER, summary.worst_rows(output)).strip())
     parts += ["## Module", _fenced(hlo) if hlo.count("\n") <= _MOST_LINES and len(hlo) < 20000 else "See module.hlo."]
     values = [

@@ -7,6 +7,7 @@ from xml.etree import ElementTree
 from xla_runner.proto.report_pb2 import Report
 from xla_runner.reports import summary
 from xla_runner.reports.terminal import harmless
+from xla_runner.verdicts.phrases import output_name
 from xla_runner.verdicts.verdict import Verdict
 
 _MOST_ROWS = 200
@@ -14,7 +15,7 @@ _MOST_ROWS = 200
 
 def _headline(report: Report) -> str:
     failing = [each for each in report.outputs if each.verdict == Verdict.MISMATCH]
-    return report.reason or (f"{summary.output_name(failing[0])}: {summary.finding(failing[0])}" if failing else "")
+    return report.reason or (f"{output_name(failing[0])}: {summary.finding(failing[0])}" if failing else "")
 
 
 def junit(reports: Sequence[Report]) -> bytes:

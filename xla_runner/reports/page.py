@@ -7,6 +7,7 @@ from xml.etree.ElementTree import Element, SubElement, tostring
 from xla_runner.proto.report_pb2 import Blame, HeatMap, Output, Report
 from xla_runner.reports import summary
 from xla_runner.reports.terminal import harmless
+from xla_runner.verdicts.phrases import output_name
 from xla_runner.verdicts.verdict import Verdict
 
 _MOST_OUTPUTS = 20
@@ -68,7 +69,7 @@ def _heat_map(parent: Element, heat: HeatMap) -> None:
 
 
 def _output(parent: Element, report: Report, output: Output) -> None:
-    _add(parent, "h3", f"{summary.output_name(output)}, iteration {output.iteration}")
+    _add(parent, "h3", f"{output_name(output)}, iteration {output.iteration}")
     _add(parent, "p", summary.finding(output))
     if output.HasField("sensitivity"):
         _add(parent, "p", f"It {summary.sensitivity(output)}.", class_="dim")

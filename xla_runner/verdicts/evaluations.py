@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from functools import cached_property
+from typing import TypeAlias
 
 from xla_runner.errors import TimeLimitError
 from xla_runner.hlo.module import Module
@@ -16,6 +17,8 @@ from xla_runner.literals.types import Array
 from xla_runner.platforms.base import Arguments
 from xla_runner.rounding.precision import Hardware
 
+# The leaves of each device's result.
+Results: TypeAlias = list[list[Array]]
 DECLARED, EXACT, SAMPLED = Numerics(), Numerics("f64"), Numerics("sampled")
 FLUSHED = Numerics(flush_subnormals=True)
 # A run that takes less processor time than this is not worth lowering again for fewer outputs.
@@ -24,7 +27,7 @@ _WORTH_PRUNING = 0.1
 _PATIENCE = 100
 
 
-def by_device(results: Sequence[Value]) -> list[list[Array]]:
+def by_device(results: Sequence[Value]) -> Results:
     return [shapes.leaves(result) for result in results]
 
 
@@ -62,13 +65,13 @@ class Evaluator:
 
     def run(
         self, numerics: Numerics, arguments: Arguments, wanted: Collection[int], variation: Variation | None = None
-    ) -> list[list[Array]]:
-        """The leaves of each device's result. Only the `wanted` ones are sure to be there."""
+    ) -> Results:
+        """Only the `wanted` leaves are sure to be there."""
         return by_device(self._program(numerics, wanted).run(arguments, self._timeout, variation=variation))
 
     def attempt(
         self, numerics: Numerics, arguments: Arguments, wanted: Collection[int], variation: Variation | None = None
-    ) -> list[list[Array]] | None:
+    ) -> Results | None:
         """None where it does not end: a loop that waits for convergence may not, once rounding changes."""
         if self._endless[numerics] >= 2:
             return None

@@ -1,7 +1,7 @@
 """A part of one output under examination, the legal evaluations of it, and what is found."""
 
 from dataclasses import dataclass, field
-from enum import Enum, auto
+from enum import IntEnum, auto
 from typing import NamedTuple
 
 import numpy as np
@@ -11,16 +11,19 @@ from xla_runner.literals.types import Array, ElementType
 from xla_runner.rounding.behaviour import Trait
 
 NOWHERE = np.zeros(0, np.intp)
+# A module is cheap if a plain run takes less processor time than this.
 CHEAP_SECONDS = 0.02
 _LAST_REVIEW, _EARLIER_REVIEWS = 0.75, 6
 
 
-class State(Enum):
+class State(IntEnum):
+    """From the mildest to the gravest."""
+
     LEGAL = auto()
-    # More evidence is needed.
-    DOUBTFUL = auto()
     # Nothing speaks against it, but a wrong answer would have passed as well.
     VAGUE = auto()
+    # More evidence is needed.
+    DOUBTFUL = auto()
     ILLEGAL = auto()
 
 

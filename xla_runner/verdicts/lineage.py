@@ -21,7 +21,7 @@ def of_outputs(module: Module) -> list[Trait]:
     """The traits of each leaf of the result."""
     graph, ops = Dataflow(module), _Ops(module)
     # Plain integers, since flags are slow to combine.
-    own = [(flow, *map(int, ops.traits(flow))) for flow in graph.flows]
+    own = [(flow, int(gained), int(kept)) for flow in graph.flows for gained, kept in [ops.traits(flow)]]
     traits = dict.fromkeys(graph.flows, 0)
     inexact, jumps = int(INEXACT), int(Trait.JUMPS)
     changed = True

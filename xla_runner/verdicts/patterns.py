@@ -38,6 +38,10 @@ class Patterns(NamedTuple):
     size: float
     smallest_scale: float
 
+    @property
+    def any_rejected(self) -> bool:
+        return any(len(slices) for _, slices in self.rejected)
+
 
 def tail_bounds(legal: Array, deviations: float) -> tuple[Array, Array]:
     """Where a quarter of the evaluations crowd at an end of their range, as stalled sums do, nothing lies far beyond.

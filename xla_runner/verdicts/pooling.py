@@ -37,7 +37,7 @@ def why_inconclusive(outputs: Sequence[Output]) -> str:
 
 
 class Pool:
-    """Fills in a report: the outputs of the first iteration that mismatches, or else each output at its most telling."""
+    """Fills in a report with the first iteration that mismatches, or else with each output at its most telling."""
 
     def __init__(self, report: Report) -> None:
         self._report = report

@@ -15,7 +15,7 @@ from xla_runner.interpreter.devices import Variation
 from xla_runner.literals.types import Array
 from xla_runner.platforms.base import Arguments
 from xla_runner.verdicts import comparison
-from xla_runner.verdicts.evaluations import DECLARED, EXACT, Evaluator
+from xla_runner.verdicts.evaluations import DECLARED, EXACT, Evaluator, Results
 
 CHOOSING, CHOOSING_EXACTLY = replace(DECLARED, choosing=True), replace(EXACT, choosing=True)
 # Tags of this many bits in all are unlikely to meet by chance.
@@ -23,13 +23,15 @@ _SIGNATURE_BITS = 46
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
 # The search for signs tries at most so many vectors.
 _MOST_VECTORS = 512
+# A distance, relative to the outputs' size, that is more than rounding.
+_PLAIN_DISTANCE = 1e-3
 _Guides = dict[Place, list[Guide | None]]
 
 
 class Followed(NamedTuple):
     """The declared evaluation that is nearest to a back end's, and how to get others like it."""
 
-    results: list[list[Array]]
+    results: Results
     # For scouts, which choose at random where the back end's choice is unknown; and for all other runs.
     known: Choices
     settled: Choices
@@ -70,11 +72,11 @@ class Recovery:
         """`claims` holds the back end's outputs that may show its choices, by device and leaf."""
         self._evaluator, self._arguments, self._claims, self._wanted = evaluator, arguments, claims, wanted
 
-    def _run(self, choices: Choices) -> tuple[list[list[Array]], Journal]:
+    def _run(self, choices: Choices) -> tuple[Results, Journal]:
         variation = Variation(choices=choices)
         return self._evaluator.run(CHOOSING, self._arguments, self._wanted, variation), variation.journal
 
-    def _tagged_runs(self, journal: Journal) -> list[tuple[list[list[Array]], Journal]]:
+    def _tagged_runs(self, journal: Journal) -> list[tuple[Results, Journal]]:
         whole = [each for entry in journal.entries.values() for each in entry.results if each is not None]
         bits = min((tag_bits(each.dtype) for each in whole if each.dtype.kind in "iu"), default=_SIGNATURE_BITS)
         runs = []
@@ -86,7 +88,7 @@ class Recovery:
             runs.append((results, variation.journal))
         return runs
 
-    def _guides(self, own: list[list[Array]], journal: Journal) -> _Guides:
+    def _guides(self, own: Results, journal: Journal) -> _Guides:
         runs = self._tagged_runs(journal)
         sources = [
             (place, position, values)
@@ -124,7 +126,7 @@ class Recovery:
                 results[position] = guide
         return guides
 
-    def _distance(self, results: list[list[Array]]) -> float:
+    def _distance(self, results: Results) -> float:
         total = 0.0
         for (device, leaf), claim in self._claims.items():
             if results[device][leaf].shape == claim.shape:
@@ -133,7 +135,7 @@ class Recovery:
                 total += float(gaps[np.isfinite(gaps)].sum() / (size or 1))
         return total
 
-    def _search_signs(self, guides: _Guides, journal: Journal, results: list[list[Array]]) -> _Guides:
+    def _search_signs(self, guides: _Guides, journal: Journal, results: Results) -> _Guides:
         """Vectors that reach the outputs only through arithmetic get the signs that bring those nearest."""
         signs: _Guides = {}
         vectors = []
@@ -181,10 +183,6 @@ class Recovery:
         )
         objection, doubt = (next(iter(each.values()), "") for each in (journal.objections, journal.doubts))
         return Followed(results, Choices(guides), Choices(guides | factors), followed, unfollowed, objection, doubt)
-
-
-# A distance, relative to the outputs' size, that is more than rounding.
-_PLAIN_DISTANCE = 1e-3
 
 
 def _is_whole(guides: Sequence[Guide | None] | None) -> bool:

@@ -11,12 +11,11 @@ from xla_runner.parallel import parallel_map, spans
 from xla_runner.proto.report_pb2 import Output
 from xla_runner.rounding.behaviour import Trait
 from xla_runner.verdicts import comparison, details, judging
-from xla_runner.verdicts.arbitration import Claim, Hearing
+from xla_runner.verdicts.arbitration import Hearing
 from xla_runner.verdicts.evidence import NOWHERE, State
 from xla_runner.verdicts.judging import Pair
+from xla_runner.verdicts.parts import Claim
 from xla_runner.verdicts.verdict import Verdict
-
-_GRAVITY = (State.LEGAL, State.VAGUE, State.ILLEGAL)
 
 
 def by_arbitration(
@@ -39,7 +38,10 @@ def by_arbitration(
         for pair, different in zip(pairs, differs, strict=True)
         if pair.actual.size and (measures or different or Trait.OPEN in hearing.traits[pair.leaf])
     ]
-    claims = {side: [Claim(each.device, each.leaf, getattr(each, side)) for each in examined] for side in sides}
+    claims = {
+        side: [Claim(each.device, each.leaf, getattr(each, side), hearing.traits[each.leaf]) for each in examined]
+        for side in sides
+    }
     for side in sides if examined else ():
         hearing.settle(claims[side])
     for position, pair in enumerate(examined):
@@ -52,7 +54,7 @@ def by_arbitration(
 
 def _rule(pair: Pair, claims: dict[str, Claim], detailed: bool) -> None:
     output = pair.output
-    claim = max(claims.values(), key=lambda each: _GRAVITY.index(each.finding.state))
+    claim = max(claims.values(), key=lambda each: each.finding.state)
     finding = claim.finding
     if claim.exact is not None and (len(pair.failing) or finding.state is not State.LEGAL):
         output.actual_f64_error = _largest_distance(pair.actual, claim.exact)

@@ -120,7 +120,7 @@ def review(evidence: Evidence) -> Finding:
     answers = _Answers(keys)
     if not evidence.complete:
         # A costly module stops early where most elements are wrong although hardly any can jump.
-        gross = len(new) > max(len(claim) / 2, 4 * np.count_nonzero(answers.unsettled), _GUESSABLE_FROM)
+        gross = len(new) > max(len(claim) / 2, 4 * int(answers.unsettled.sum()), _GUESSABLE_FROM)
         if gross:
             return Finding(State.ILLEGAL, _reason(evidence, new), new)
         if len(new) or not plainly_agrees:

@@ -39,10 +39,21 @@ _ISOLATED_SHARE, _ISOLATED_DEVIATIONS = 1e-3, 64
 _ISOLATED_AT_LEAST = 5
 # A costly module has hundreds of outputs, of which some would otherwise be in doubt by chance.
 _ACCEPTED_IF_COSTLY = 7.0
+_THINNED = 1 << 15
 _LARGEST_Z = 1e12
 # The deviation of a uniform error, in units of the last place.
 _UNIFORM = math.sqrt(1 / 12)
 _EXPONENT_MASK = 0x7FF << 52
+
+
+def rms(values: Array) -> float:
+    largest = float(np.abs(values).max(initial=0))
+    return largest * math.sqrt(np.mean(np.square(values / largest))) if 0 < largest < math.inf else largest
+
+
+def thinned(values: Array) -> Array:
+    """Some tens of thousands of elements. An odd step does not keep to one column of the usual shapes."""
+    return values[:: len(values) // _THINNED | 1]
 
 
 def last_place(values: Array, evidence: Evidence) -> Array:
@@ -62,8 +73,9 @@ class Errors:
     def __init__(
         self, evidence: Evidence, claim: Array, centre: Array, legal: Sequence[Array], wide: bool = False
     ) -> None:
-        self._evidence, self._centre, self._wide, self.count = evidence, centre, wide, len(legal)
-        self._dtype = np.dtype(np.float64 if evidence.element.component.bits == 64 else np.float32)
+        self._evidence, self._wide, self.count = evidence, wide, len(legal)
+        self.claim, self.centre = claim, centre
+        self._dtype: Any = np.dtype(np.float64 if evidence.element.component.bits == 64 else np.float32)
         variants = [values for _, values in evidence.variants]
         self._rows = np.empty((1 + len(legal) + len(variants), len(centre)), self._dtype)
         for row, values in zip(self._rows, [claim, *legal, *variants], strict=True):
@@ -76,10 +88,11 @@ class Errors:
         self._spacing = last_place(centre, evidence).astype(self._dtype)
         self._least = np.maximum(self._spacing * _UNIFORM, 16 * np.finfo(self._dtype).smallest_normal)
         self._binades = scales.binades(centre)
-        self.moved = self._legal.any(0)
+        self.moved: Array = np.asarray(self._legal.any(0))
+        self.moved_count = int(np.count_nonzero(self.moved))
         self.pooled = self._pool(self._legal)
         squares = np.square(np.clip(self._legal / self.pooled, -_LARGEST_Z, _LARGEST_Z)).sum(0)
-        prior = min(patterns.PRIOR_DRAWS, (np.count_nonzero(self.moved) - 1) / 4) if self.moved.any() else 1
+        prior = min(patterns.PRIOR_DRAWS, (self.moved_count - 1) / 4) if self.moved.any() else 1
         # In units of `pooled`: from the element's own errors, and with those drawn toward the pool.
         self._own = np.sqrt(squares / self.count)
         self._shrunk = np.maximum(np.sqrt((prior + squares) / (prior + self.count)), 1)
@@ -110,7 +123,7 @@ class Errors:
 
         One wrong element is judged among its neighbours, whatever order the back end chose for its sums.
         """
-        if self._wide or np.count_nonzero(self.moved) < _OWN_LEVEL_FROM:
+        if self._wide or self.moved_count < _OWN_LEVEL_FROM:
             return 1.0
         if self.count == 1:
             return min(max(self.patterns.size, 1), self._margin)
@@ -125,7 +138,7 @@ class Errors:
         soft = np.zeros(len(self.moved), bool)
         [candidates] = np.nonzero(~self.moved & (self.errors != 0))
         if len(candidates) and self.moved.any():
-            centre = self._centre
+            centre = self.centre
             kinks = centre[self.moved & ~noise.is_inexact(centre, self._evidence.element.finfo.nmant)]
             if (self.moved & (self._evidence.declared == 0)).any():
                 kinks = np.append(kinks, 0)
@@ -152,7 +165,7 @@ class Errors:
 
     @cached_property
     def _usual_deviations(self) -> float:
-        return ELEMENT_MARGIN * thresholds.normal(_USUAL_CHANCE / max(np.count_nonzero(self.moved), 1))
+        return ELEMENT_MARGIN * thresholds.normal(_USUAL_CHANCE / max(self.moved_count, 1))
 
     @cached_property
     def _tail(self) -> tuple[float, float] | None:
@@ -160,7 +173,7 @@ class Errors:
 
         It is read off the largest percent, without the largest tenth of those, which a few wrong elements would be.
         """
-        count = np.count_nonzero(self.moved)
+        count = self.moved_count
         if count < _TAIL_FROM:
             return None
         outer = max(count // 100, _TAIL_FROM // 10)
@@ -182,7 +195,7 @@ class Errors:
 
     @property
     def _isolated_count(self) -> float:
-        count = np.count_nonzero(self.moved)
+        count = self.moved_count
         return max(_ISOLATED_SHARE * count, min(count / 20, _ISOLATED_AT_LEAST))
 
     @cached_property
@@ -233,7 +246,7 @@ class Errors:
         # A variant's few large differences are matched one by one, and must not widen the pattern's bounds.
         np.clip(z[1 + self.count :], -10, 10, out=z[1 + self.count :])
         # The squares of an f64 in its own deviations would overflow f32.
-        return z, (self._centre * inverse * self._evidence.element.eps).astype(np.float32)
+        return z, (self.centre * inverse * self._evidence.element.eps).astype(np.float32)
 
     @cached_property
     def patterns(self) -> patterns.Patterns:
@@ -256,15 +269,14 @@ class Errors:
 
     @property
     def rejected(self) -> bool:
-        return any(len(slices) for _, slices in self.patterns.rejected) or bool(len(self.outliers))
+        return self.patterns.any_rejected or bool(len(self.outliers))
 
     def sensitivity(self) -> tuple[float, float]:
         """The smallest relative error of all elements, and absolute error of a typical one, that would not pass."""
-        step = len(self.errors) // 4096 | 1
-        moved = self.moved[::step]
+        moved = thinned(self.moved)
         if not moved.any():
             return 0.0, 0.0
-        allowed, sizes = self.accepted_up_to[::step][moved], np.abs(self._centre[::step][moved])
+        allowed, sizes = thinned(self.accepted_up_to)[moved], np.abs(thinned(self.centre)[moved])
         by_element = float(np.min(allowed / sizes, where=sizes > 0, initial=np.inf))
         scale = min(self.patterns.smallest_scale, by_element)
         if Trait.CONTRACTED in self._evidence.traits:

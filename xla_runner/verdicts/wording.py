@@ -124,7 +124,7 @@ def _accounts(found: Errors, evidence: Evidence, centre: Array) -> Iterator[_Acc
         yield _Account(_cost(np.delete(z, few)) + own, words, few)
 
 
-def describe(found: Errors, evidence: Evidence, centre: Array) -> tuple[str, Array]:
+def describe(found: Errors, evidence: Evidence) -> tuple[str, Array]:
     """The simplest account of a rejected claim's errors, and the elements that it is about."""
-    best = min(_accounts(found, evidence, centre), key=lambda account: account.cost)
+    best = min(_accounts(found, evidence, found.centre), key=lambda account: account.cost)
     return best.words, best.positions[found.errors[best.positions] != 0]

@@ -103,7 +103,7 @@ def with_open_init(b: Lowering, opcode: str, init: Val, terms: int, reduce: Call
         times: Any = 1
         if choice.seed is not None:
             generator = choice.generator(choice.seed)
-            times = generator.choice([0, 2, 3, terms + 1, generator.integers(most)])
+            times = generator.choice([0, 2, 3, terms + 1, int(generator.integers(most))])
         if opcode != "add":
             result = ufunc(total, ufunc.reduce(np.broadcast_to(value, times), dtype=value.dtype, initial=identity))
         else:
