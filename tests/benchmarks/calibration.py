@@ -25,6 +25,8 @@ from xla_runner.hlo import loading
 from xla_runner.literals import shapes, types
 
 LEAST_ELEMENTS = 10_000
+# Each output takes dozens of checks, so the largest are left out.
+MOST_ELEMENTS = 1_000_000
 SCALE_GOALS = {"bf16": 5e-3, "f16": 1e-3, "f32": 1e-5}
 ELEMENT_GOAL = 15
 # Multiples of the goal. A fault counts as caught from the lowest step on that catches it both ways.
@@ -100,7 +102,7 @@ def calibration():
         large = [
             position
             for position, each in enumerate(leaves)
-            if each.size >= LEAST_ELEMENTS and types.from_dtype(each.dtype).name in SCALE_GOALS
+            if LEAST_ELEMENTS <= each.size <= MOST_ELEMENTS and types.from_dtype(each.dtype).name in SCALE_GOALS
             if np.isfinite(exact[position]).all() and (declared[position].astype(np.float64) != exact[position]).any()
         ]
         if not large:

@@ -93,6 +93,11 @@ class Choice:
         if objection:
             self._journal.objections[self._place] = objection
 
+    def repeats(self, what: str, values: Any) -> bool:
+        """Whether an earlier open answer of this kind on this device was the same."""
+        earlier = (entry for place, entry in self._journal.entries.items() if place.device == self._place.device)
+        return any(each.what == what and np.array_equal(each.results[0], values) for each in earlier)  # type: ignore[arg-type]
+
     def doubt(self, doubt: str) -> None:
         self._journal.doubts[self._place] = doubt
 

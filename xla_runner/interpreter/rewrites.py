@@ -27,6 +27,8 @@ class _Step(NamedTuple):
     operand: Var
     # The operand stands in the module as it is: it is no reciprocal, and may not have been merged itself.
     plain: bool
+    # A scalar by which the value was multiplied since. A compiler sees through it if it is 1.
+    factor: Var | None = None
 
 
 class Rewrites:
@@ -34,6 +36,7 @@ class Rewrites:
         self._b = b
         self._products: set[Var] = set()
         self._shared: dict[Var, _Step] = {}
+        self._scaled: dict[Var, _Step] = {}
 
     def moved(self, sources: Sequence[Var], result: Var) -> None:
         """A compiler sees through data movement."""
@@ -51,7 +54,7 @@ class Rewrites:
 
     def _earlier(self, combine: np.ufunc, value: Var, operand: Var) -> _Step | None:
         """The step that made `value`, if `operand` can be merged with its own."""
-        step = self._shared.get(value)
+        step = self._scaled.get(value) if combine is np.add and value in self._scaled else self._shared.get(value)
         fits = step and (step.operand.shape == operand.shape or () in (step.operand.shape, operand.shape))
         return step if step and fits and step.combine is combine else None
 
@@ -70,9 +73,11 @@ class Rewrites:
             return inputs
         undo = np.subtract if combine is np.add else np.divide
         # One rounding has one outcome. Several can come in many orders, so their error is drawn.
-        rounds_once = earlier is None or (earlier.plain and opcode != "divide")
+        # So is that of an f64, which has no wider type to show it.
+        is_widest = element.bits == 64
+        rounds_once = not is_widest and (earlier is None or (earlier.plain and opcode != "divide"))
 
-        def merged(value: Any, before: Any) -> Any:
+        def merged(value: Any, before: Any, factor: Any) -> Any:
             sample, exact = devices.sample(), combine(before, invert(value))
             constant = exact
             if rounds_once and sample.coin(site):
@@ -80,10 +85,14 @@ class Rewrites:
             elif not rounds_once and sample.amplitude:
                 constant = noise.shifted(sample, exact, element.finfo.nmant, doublings=int(opcode == "divide"))
             changed = invert(undo(constant, before))
-            return np.where(np.isfinite(changed) & (changed != 0) & (constant != exact), changed, value)
+            # A small term may vanish in the merged constant, but a factor may not.
+            possible = np.isfinite(changed) & ((changed != 0) | (combine is np.add))
+            possible &= noise.landed(factor, element) == 1
+            return np.where(possible & ((constant != exact) | (is_widest and sample.coin(site))), changed, value)
 
-        before = earlier.operand if earlier else b.constant(np.ones((), operand.dtype))
-        rewritten = b.elementwise(merged, [b.varying(operand), before], operand.dtype)
+        one = b.constant(np.ones((), operand.dtype))
+        before, factor = (earlier.operand, earlier.factor or one) if earlier else (one, one)
+        rewritten = b.elementwise(merged, [b.varying(operand), before, factor], operand.dtype)
         return [rewritten if at == position else each for at, each in enumerate(inputs)]
 
     def fused(self, opcode: str, inputs: Sequence[Var], total: Var, element: ElementType) -> Var:
@@ -111,3 +120,8 @@ class Rewrites:
                 operand = inputs[position]
                 plain = opcode != "divide" and not self._earlier(combine, inputs[1 - position], operand)
                 self._shared[result] = _Step(combine, self._b.elementwise(invert, [operand], operand.dtype), plain)
+                shift = self._earlier(np.add, inputs[1 - position], operand)
+                if opcode == "multiply" and shift and not shift.factor and not operand.shape:
+                    self._scaled[result] = shift._replace(factor=operand)
+            elif opcode == "subtract" and self._shared_operand("add", inputs) == 0:
+                self._shared[result] = _Step(np.add, inputs[0], plain=True)

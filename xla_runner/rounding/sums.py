@@ -32,7 +32,11 @@ _GLANCE = 16
 PROBES = 16
 _CHANCE_LEAN, _CHANCE_SLOPE = 1.5, 3.0
 _LEANS_FROM_TERMS = 8
+# Terms that are equal round alike. Each time that they repeat adds about this share of a random walk's variance.
+_LEAN_OF_REPEATS = 0.5
 _SPARSE = 0.25
+# Compilers cut a running sum into blocks of these lengths. The first is XLA:CPU's.
+_SCAN_BLOCKS = (16, 32, 2, 128, 4, 8)
 _ACCUMULATORS = {BY_NAME[name].finfo.nmant: BY_NAME[name] for name in ("bf16", "f16", "f32", "f64")}
 # A tensor core adds this many products at a time.
 _TENSOR_CORE_DEPTH = 32
@@ -100,6 +104,22 @@ def _in_some_order(sample: Sample, ufunc: np.ufunc, terms: Any, site: int) -> An
     return _in_groups(ufunc, terms, width, lanes=generator.random() < 0.5)
 
 
+def scans_in_blocks(sample: Sample) -> bool:
+    return not sample.in_order and sample.number % 4 == 3
+
+
+def scanned(sample: Sample, ufunc: np.ufunc, terms: Any) -> Any:
+    """The running sums or products along the last axis: in order, or in blocks that each get those before them."""
+    length, width = terms.shape[-1], _SCAN_BLOCKS[sample.number // 4 % len(_SCAN_BLOCKS)]
+    if not scans_in_blocks(sample) or length <= width:
+        return ufunc.accumulate(terms, -1)
+    rows = terms.shape[:-1]
+    filler = np.full((*rows, -length % width), ufunc.identity, terms.dtype)
+    blocks = ufunc.accumulate(np.concatenate([terms, filler], -1).reshape(*rows, -1, width), -1)
+    blocks[..., 1:, :] = ufunc(blocks[..., 1:, :], scanned(sample, ufunc, blocks[..., :-1, -1])[..., None])
+    return blocks.reshape(*rows, -1)[..., :length]
+
+
 def _amplified(sample: Sample, error: Any, usual: Any) -> Any:
     if sample.amplitude <= 1:
         return error
@@ -144,15 +164,21 @@ def accumulated(
     """Sums that share their terms, as windows and scatters do.
 
     `add_up` takes an array like `terms` to the sums, of `counts` terms each. `in_order` holds them as they come out
-    of the declared type, one term at a time. `running` sums each continue the one before, and inherit its error.
+    of the declared type, one term at a time. `running` sums each continue the one before, and inherit its error;
+    for those, it holds what `scanned` gives.
     """
     in_order = in_order.astype(element.compute).astype(terms.dtype)
     if not sample.amplitude:
         return in_order
     total, magnitude = add_up(terms), add_up(np.abs(terms)).real
-    error = in_order - add_up(noise.landed(terms, element))
+    if element.component is F64:
+        total = add_up(terms.astype(np.promote_types(terms.dtype, np.longdouble)))
+        error, total = (in_order - total).astype(terms.dtype), total.astype(terms.dtype)
+    else:
+        error = in_order - add_up(noise.landed(terms, element))
     usual = np.abs(in_order) + magnitude / np.sqrt(np.maximum(counts, 1))
-    result = total + _amplified(sample, error, usual) * _share_of_lean(sample)
+    share = 1.0 if running and scans_in_blocks(sample) else _share_of_lean(sample)
+    result = total + _amplified(sample, error, usual) * share
     deviation = np.minimum(_walk(in_order, magnitude, counts, element.finfo.nmant), _LARGEST_WALK * usual)
     rounds = ~_is_exact([terms], magnitude, element.finfo.nmant)
     if running:
@@ -163,12 +189,25 @@ def accumulated(
     return np.where(np.isfinite(error), result, in_order)
 
 
-def multiplied(sample: Sample, total: Any, counts: Any, element: ElementType, in_order: Any) -> Any:
-    """Products that share their terms. Each multiplication adds a relative error of its own."""
+def multiplied(
+    sample: Sample, total: Any, counts: Any, element: ElementType, in_order: Any, run_up: Callable[[Any], Any] | None
+) -> Any:
+    """Products that share their terms. Each multiplication adds a relative error of its own.
+
+    Running products inherit those before them, which `run_up` adds up.
+    """
     in_order = in_order.astype(element.compute).astype(total.dtype)
-    chosen = in_order if sample.number % 2 == 0 or not sample.amplitude else total
+    chosen = total if sample.number % 4 == 1 and sample.amplitude else in_order
+    if run_up:
+        return chosen * (1 + run_up(noise.jitter(sample, total, _RADIUS * _ROUNDING * element.eps)))
     deviation = _ROUNDING * element.eps * np.sqrt(np.maximum(counts - 1, 0))
     return chosen + noise.jitter(sample, chosen, _RADIUS * np.minimum(deviation, _LARGEST_WALK) * np.abs(chosen))
+
+
+def _repeats(terms: Any) -> float:
+    """How often a term that is not zero occurs among them, on average."""
+    _, counts = np.unique(terms[terms != 0], return_counts=True)
+    return float(counts @ counts / max(counts.sum(), 1))
 
 
 def _lean(probes: Any, mantissa_bits: int) -> tuple[float, float]:
@@ -177,14 +216,15 @@ def _lean(probes: Any, mantissa_bits: int) -> tuple[float, float]:
     Gives their error as a multiple of a random walk's, and the share of the total that the plain order adds to all.
     """
     accumulator = _ACCUMULATORS.get(mantissa_bits, F32)
-    terms = noise.stored(probes.real, accumulator)
+    terms = noise.stored(np.concatenate([probes.real, probes.imag]) if np.iscomplexobj(probes) else probes, accumulator)
     length, wide = terms.shape[-1], terms.astype(accumulator.compute).astype(np.longdouble)
     total = wide.sum(-1)
     deviation = _walk(total, np.abs(wide).sum(-1), length, accumulator.finfo.nmant)
     orders = [_in_order(np.add, terms), _in_groups(np.add, terms, min(8, length), lanes=True)]
     errors = np.array(orders).astype(accumulator.compute) - total
     ratios, along = (np.nan_to_num(each / deviation, nan=0, posinf=0, neginf=0) for each in (errors, total))
-    lean = float(np.sqrt(np.mean(ratios**2, 1)).max())
+    # These two orders may be lucky where others are not.
+    lean = max(float(np.sqrt(np.mean(ratios**2, 1)).max()), math.sqrt(_LEAN_OF_REPEATS * _repeats(wide[0])))
     energy = max(float(along @ along), 1)
     slope = float(ratios[0] @ along) / energy
     # In 16 bits the plain order nearly always leans, if by less than so few sums can prove.
@@ -220,6 +260,8 @@ def product(
     # A rough magnitude will do, and f32 is twice as quick.
     rough = F32.dtype if precision.accumulator <= F32.finfo.nmant else F64.dtype
     magnitude = bilinear(*(blockwise(np.abs, [each], rough) for each in operands))
+    if np.isinf(magnitude.max(initial=0)):
+        magnitude = bilinear(*map(np.abs, operands))
     counts: Any = terms
     if any(np.mean(_some(each) != 0) <= _SPARSE for each in operands):
         # Zeros add nothing, so a product with a one-hot matrix only moves data.
@@ -230,13 +272,29 @@ def product(
     if precision.truncates and sample.coin(site):
         # Each step drops half a unit of a partial sum that is half the total, on average.
         slope = -(2.0**-precision.accumulator) / 4 * max(terms / _TENSOR_CORE_DEPTH, 1)
-    gain = 1 + slope * _share_of_lean(sample)
+    # Where terms lean, they may do so alike in every sum.
+    shared_lean = (lean - 1) * float(_walk(1.0, 0.0, terms, precision.accumulator)) * (2 * sample.fraction(site) - 1)
+    gain = 1 + slope * _share_of_lean(sample) + shared_lean
 
     def with_error(total: Any, magnitude: Any, counts: Any, exact: Any) -> Any:
         radius = _walk(total, magnitude, counts, precision.accumulator) * (_RADIUS * lean)
         result, exact = total * gain + noise.jitter(sample, total, radius), exact | (counts <= 1)
         return np.where(exact, total, result) if np.any(exact) else result
 
-    return blockwise(
-        with_error, [total, magnitude, counts, _is_exact(operands, magnitude, precision.accumulator)], total.dtype
-    )
+    exact = _is_exact(operands, magnitude, precision.accumulator)
+    result = blockwise(with_error, [total, magnitude, counts, exact], total.dtype)
+    return _at_the_ends_of_the_range(sample, result, magnitude, terms, np.finfo(rough))
+
+
+def _at_the_ends_of_the_range(sample: Sample, total: Any, magnitude: Any, terms: int, finfo: Any) -> Any:
+    """Products that are subnormal may be flushed, and a partial sum may overflow where the total does not."""
+    some = _some(magnitude)
+    if ((some > 0) & (some < terms * finfo.smallest_normal / finfo.eps)).any():
+        lost = np.minimum(magnitude, terms * finfo.smallest_normal).astype(np.float64)
+        total = total + noise.jitter(sample, total, lost * (_RADIUS / math.sqrt(terms)))
+        if sample.flushes:
+            total = total * (1 - lost / np.maximum(magnitude, finfo.smallest_subnormal))
+    if sample.landing and sample.amplitude > 2 and magnitude.max(initial=0) > finfo.max:
+        overflowed = (np.nan, np.inf, -np.inf)[sample.number % 3]
+        total = np.where((magnitude > finfo.max) & np.isfinite(total), overflowed, total)
+    return total

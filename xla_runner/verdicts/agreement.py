@@ -47,10 +47,11 @@ def is_far(evidence: Evidence, errors: Errors, share: float = FAR) -> bool:
 def _responds(evidence: Evidence, errors: Errors) -> bool:
     """Whether the noise grows with the ops' errors, as cancellation does and chaos does not.
 
-    A few elements may be small beside their noise by chance, and a fault would still stand out from it.
+    A few elements may be small beside their noise by chance, and an f64 answer of zero comes out as noise itself.
+    A fault would still stand out from it.
     """
     loud = [scout.values - errors.centre for scout in evidence.scouts if scout.amplitude > 2]
-    if len(errors.centre) > _RESPONSE_UP_TO or not loud or not evidence.samples:
+    if (len(errors.centre) > _RESPONSE_UP_TO and not evidence.is_widest) or not loud or not evidence.samples:
         return False
     return rms(np.array(loud)) > 2 * rms(np.array(evidence.samples) - errors.centre)
 

@@ -5,6 +5,8 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 
+import numpy as np
+
 from xla_runner.errors import RunnerError
 from xla_runner.interpreter.devices import Variation
 from xla_runner.interpreter.numerics import Numerics
@@ -70,7 +72,8 @@ class Hearing:
     def settle(self, claims: Sequence[Claim]) -> None:
         """Give each of one side's claims its finding."""
         try:
-            self._settle(claims)
+            with np.errstate(all="ignore"):
+                self._settle(claims)
         except RunnerError as error:
             if len(claims) == 1:
                 claims[0].finding = _unarbitrated(claims[0], error)

@@ -13,7 +13,9 @@ _DISTRIBUTION_FROM = 64
 _TRIM = 0.01
 # A rare draw that no evaluation happened to meet may still fall on so many elements.
 _RARE_ELEMENTS = 4
-_NAMES = ("mean", "mean square", "scale", "scatter")
+# The arguments show in the claim if it correlates with the evaluations' mean by this many standard errors.
+_SHOWS_FROM = 8
+_NAMES = ("mean", "mean square", "scale", "scatter", "tail")
 
 
 def _rows(evidence: Evidence) -> Array:
@@ -30,8 +32,10 @@ def objection(evidence: Evidence) -> str:
     rows /= max(np.abs(rows).max(), np.finfo(np.float64).tiny)
     # Each row is set against the mean of all others, so that the claim is treated as they are.
     others = (rows.sum(0) - rows) / (len(rows) - 1)
-    rounding = 16 * evidence.element.eps if evidence.element.is_inexact else 0
-    for name, terms in zip(_NAMES, (rows, rows**2, rows * others, (rows - others) ** 2), strict=True):
+    rounding = 2 * evidence.element.eps if evidence.element.is_inexact else 0
+    scatter = (rows - others) ** 2
+    tail = scatter > 4 * scatter[1:].mean()
+    for name, terms in zip(_NAMES, (rows, rows**2, rows * others, scatter, tail), strict=True):
         moments = terms.mean(1)
         allowed = thresholds.student(evidence.chance / len(_NAMES), len(rows) - 2) * 1.1 * moments[1:].std(ddof=1)
         allowed += rounding + 2 * _RARE_ELEMENTS / rows.shape[1]
@@ -48,7 +52,8 @@ def says_enough(evidence: Evidence) -> bool:
     if Trait.VARIES not in evidence.traits:
         return True
     claim, usual = rows[0] - rows[0].mean(), rows[1:].mean(0) - rows[1:].mean()
-    return bool(claim @ usual > 0.5 * np.linalg.norm(claim) * np.linalg.norm(usual))
+    least = min(0.5, _SHOWS_FROM / np.sqrt(len(claim)))
+    return bool(claim @ usual > least * np.linalg.norm(claim) * np.linalg.norm(usual))
 
 
 def far_outside(evidence: Evidence) -> Array:

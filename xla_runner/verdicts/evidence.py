@@ -13,6 +13,8 @@ from xla_runner.rounding.behaviour import Trait
 NOWHERE = np.zeros(0, np.intp)
 # A module is cheap if a plain run takes less processor time than this.
 CHEAP_SECONDS = 0.02
+# An output is vague if this share of it is.
+VAGUE_SHARE = 0.9
 _LAST_REVIEW, _EARLIER_REVIEWS = 0.75, 6
 
 
@@ -97,6 +99,11 @@ class Evidence:
     @property
     def nbytes(self) -> int:
         return sum(each.nbytes for each in (*self.evaluations[2:], *self.extremes))
+
+    @property
+    def is_widest(self) -> bool:
+        """The exact answer is no better than any other evaluation."""
+        return self.element.component.bits == 64
 
     @property
     def may_jump(self) -> bool:

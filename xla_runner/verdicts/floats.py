@@ -3,9 +3,9 @@
 import numpy as np
 
 from xla_runner.rounding.behaviour import Trait
-from xla_runner.verdicts import agreement, draws, jumps, nonfinite, wording
-from xla_runner.verdicts.evidence import Evidence, Finding, State
-from xla_runner.verdicts.statistics import Errors, rms
+from xla_runner.verdicts import agreement, choices, draws, jumps, nonfinite, wording
+from xla_runner.verdicts.evidence import NOWHERE, VAGUE_SHARE, Evidence, Finding, State
+from xla_runner.verdicts.statistics import Errors, rms, thinned
 
 # Errors of this many deviations, in so many elements and such a share of them, need no long confirming.
 _GROSS, _GROSS_FROM, _GROSS_SHARE = 30.0, 64, 0.01
@@ -20,6 +20,10 @@ _HUGE_SECONDS = 2.0
 # An error of this many eps throughout an f32 gradient comes of kinks.
 _JUMPED_FROM_EPS = 100
 _LIKE_THE_REFERENCE = 4.0
+# Two scouts that made the same choices differ by no more than this.
+_SCOUT_DEVIATIONS = 24
+# An error is a plain scale if that leaves less than this share of it.
+_LEFT_BY_A_SCALE = 0.5
 _CHAOTIC = "rounding alone can change it entirely"
 _ROUNDING = "rounding, fused multiply-add or summation order"
 
@@ -35,12 +39,25 @@ def review(evidence: Evidence) -> Finding:
     legal = [evidence.declared, *evidence.samples]
     smooth = Errors(evidence, claim, centre, legal)
     members, causes = jumps.members(evidence, smooth)
-    if len(members):
+    strangers = choices.not_rearranged(evidence)
+    if strangers is not None and len(strangers):
+        state = State.ILLEGAL if evidence.complete else State.DOUBTFUL
+        return Finding(state, choices.NOT_REARRANGED, strangers, needs_scouts=True)
+    unlisted = NOWHERE
+    if evidence.complete and len(members) < len(smooth.suspects):
+        unlisted = choices.open_ended(evidence, _SCOUT_DEVIATIONS * smooth.deviation)
+    if len(members) or len(unlisted):
+        members = np.union1d(members, unlisted)
         # They count as exact from here on, so that the others are judged as sharply as ever.
         claim = claim.astype(np.float64)
         claim[members] = centre[members]
         smooth = Errors(evidence, claim, centre, legal)
-    return _Review(evidence, smooth, causes).finding()
+    finding = _Review(evidence, smooth, causes).finding()
+    if finding.state is State.LEGAL and len(unlisted):
+        finding.unchecked, finding.reason = len(unlisted), evidence.cause_of_jumps
+        if strangers is None and len(unlisted) >= VAGUE_SHARE * len(claim):
+            return Finding(State.VAGUE, f"it hangs on {evidence.unfollowed}", unchecked=len(unlisted))
+    return finding
 
 
 class _Review:
@@ -102,8 +119,9 @@ class _Review:
         widespread = len(errors.suspects) > max(_GROSS_FROM, _GROSS_SHARE * errors.moved_count)
         gross = errors.patterns.size > _GROSS and widespread
         if evidence.may_jump:
-            enough = (gross and scouts >= _SCOUTS_IF_GROSS) or (scouts >= _SCOUTS_IF_COSTLY and errors.rejected)
-            return enough and not evidence.cheap
+            plain = gross or (errors.patterns.whole_rejected and self._is_a_scale())
+            enough = (plain and scouts >= _SCOUTS_IF_GROSS) or (scouts >= _SCOUTS_IF_COSTLY and errors.rejected)
+            return enough and not evidence.cheap and not evidence.unfollowed
         if not evidence.has_variants:
             return gross and not evidence.cheap
         rounded = np.count_nonzero(errors.moved[errors.outliers])
@@ -116,6 +134,13 @@ class _Review:
             or (many_exact and scouts >= _SCOUTS_IF_GROSS)
             or (rounded and errors.count >= _OUTLIERS_FROM)
         )
+
+    def _is_a_scale(self) -> bool:
+        """No jump scales many elements alike without any evaluation showing it."""
+        errors, centre = thinned(self._smooth.errors).astype(np.float64), thinned(self._smooth.centre)
+        signal = centre / (rms(centre) or 1)
+        left = rms(errors - signal * np.mean(errors * signal))
+        return len(errors) >= _GROSS_FROM and left < _LEFT_BY_A_SCALE * rms(errors)
 
     def _as_the_reference_errs(self) -> Finding | None:
         """Spares a huge module its samples, where its only errors are those of f32 and of kinks in a gradient.

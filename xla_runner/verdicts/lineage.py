@@ -53,6 +53,8 @@ class _Ops:
         if key not in self._known:
             self._known[key] = _gained(flow.opcode, instruction, operands, result), _kept(flow.opcode, result)
         gained, kept = self._known[key]
+        if _counts_exactly(flow):
+            return NO_TRAITS, NO_TRAITS
         if flow.opcode in ("dot", "convolution") and result.is_inexact and terms_of(flow) >= _LONG_SUM:
             gained |= Trait.LONG_SUM
         if flow.opcode in (EITHER, "branch", "copy") or not instruction.called_computation_ids:
@@ -88,6 +90,14 @@ class _Ops:
                 init.number != _IDENTITIES.get(opcode, init.number) for opcode, init in zip(opcodes, inits, strict=True)
             )
         return False
+
+
+def _counts_exactly(flow: Flow) -> bool:
+    """Whether it adds or subtracts whole constants, as a variance does with its degrees of freedom."""
+    if flow.opcode not in ("add", "subtract") or flow.shape.type.kind != "float":
+        return False
+    numbers = [each.number for each in flow.operands]
+    return all(each is not None and each.is_integer() and abs(each) * flow.shape.type.eps <= 1 for each in numbers)
 
 
 def _kept(opcode: str, result: ElementType) -> Trait:

@@ -8,6 +8,9 @@ from xla_runner.literals.types import Array
 from xla_runner.rounding import noise
 from xla_runner.verdicts.evidence import NOWHERE, Evidence
 
+# Among so many overflows, the evaluations meet each way in which one can end.
+_ENDS_KNOWN_FROM = 8
+
 
 class Finite(NamedTuple):
     """The claim and the exact answer, made equal and finite wherever the claim is not to be measured."""
@@ -29,6 +32,10 @@ def set_aside(evidence: Evidence) -> Finite:
     same = (stored == claimed) | (np.isnan(stored) & np.isnan(claimed))
     # Whether an overflow ends in NaN or in an infinity depends on where it happens.
     overflows_in_some = np.isfinite(stored).any(0) & ~np.isfinite(stored).all(0)
+    if len(special) >= _ENDS_KNOWN_FROM:
+        overflows_in_some &= np.isin(claimed, [end for end in (-np.inf, np.inf) if (stored == end).any()]) | (
+            np.isnan(claimed) & np.isnan(stored).any()
+        )
     legal = np.where(np.isfinite(claimed), finite.any(0), same.any(0) | overflows_in_some)
     if evidence.element.kind == "complex":
         # Which part of an overflowed number is NaN, infinite or finite depends on the formula.

@@ -16,12 +16,10 @@ from xla_runner.parallel import parallel_products, spans
 from xla_runner.rounding.behaviour import Trait
 from xla_runner.verdicts import comparison, floats, sets
 from xla_runner.verdicts.evaluations import Results
-from xla_runner.verdicts.evidence import Evidence, Finding, State
+from xla_runner.verdicts.evidence import VAGUE_SHARE, Evidence, Finding, State
 
 # A part has at most this many elements, which bounds the memory that statistics take.
 _PART = 1 << 19
-# An output is vague if this share of it is.
-_VAGUE_SHARE = 0.9
 
 
 @dataclass(eq=False)
@@ -124,7 +122,7 @@ def joined(claim: Claim, parts: Sequence[Part]) -> Finding:
     offenders = np.concatenate([part.finding.offenders + start for part, start in zip(parts, starts, strict=False)])
     finding.offenders = offenders if width == 1 else np.unique(offenders // width)
     finding.unchecked = sum(part.finding.unchecked for part in parts) // width
-    if finding.state is State.VAGUE and len(parts) > 1 and finding.unchecked < _VAGUE_SHARE * claim.values.size:
+    if finding.state is State.VAGUE and len(parts) > 1 and finding.unchecked < VAGUE_SHARE * claim.values.size:
         finding.state = State.LEGAL
     if finding.state is State.DOUBTFUL:
         finding.state, finding.reason = State.VAGUE, "it was still in doubt when another output was found to mismatch"

@@ -42,6 +42,21 @@ class Patterns(NamedTuple):
     def any_rejected(self) -> bool:
         return any(len(slices) for _, slices in self.rejected)
 
+    @property
+    def whole_rejected(self) -> bool:
+        return bool(len(self.rejected[0][1]))
+
+
+class Leeway(NamedTuple):
+    # The whole may be this many times as coarse as the legal evaluations.
+    margin: float
+    # In eps.
+    negligible_slope: float
+    # How far below the model the claim's own error level may set its bounds.
+    least_level: float
+    # Some evaluations hold errors far beyond rounding.
+    jumps: bool
+
 
 def tail_bounds(legal: Array, deviations: float) -> tuple[Array, Array]:
     """Where a quarter of the evaluations crowd at an end of their range, as stalled sums do, nothing lies far beyond.
@@ -121,24 +136,16 @@ def _sizes(sizes: Array, counts: Array, legal_count: int, chance: float, margin:
 
 
 def examine(
-    z: Array,
-    signal: Array,
-    weights: Array,
-    dims: Dims,
-    legal_count: int,
-    chance: float,
-    negligible_slope: float,
-    jumps: bool,
-    margin: float,
+    z: Array, signal: Array, weights: Array, dims: Dims, legal_count: int, chance: float, leeway: Leeway
 ) -> Patterns:
     """`z` has flat rows of errors in deviations: the claim's, the declared evaluation's, the other `legal_count - 1`
     random ones', then those of any variants. `signal` is the exact answer in deviations, and 0 where `weights` is.
-    With `jumps`, some evaluations hold errors far beyond rounding. The whole may be `margin` times as coarse.
     """
+    margin, negligible_slope, least_level, jumps = leeway
     ways = [(1, 1, z.shape[1])]
     ways += [each for each in scales.slice_shapes(dims) if each[1] > 1 and each[0] * each[2] >= _SLICES_FROM]
     terms = z * z, z * signal, z, signal * signal, weights
-    least_level, coarseness = 0.0 if jumps else LEAST_LEVEL, 1.0
+    coarseness = 1.0
     accepted, rejected, size, smallest_scale = True, [], 0.0, math.inf
     for shape in ways:
         squares, along, sums, energy, counts = (scales.slice_sums(each, shape).astype(np.float64) for each in terms)

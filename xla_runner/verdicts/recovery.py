@@ -4,7 +4,7 @@ Two runs with tags in place of the open results show which of their elements rea
 """
 
 import math
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -12,6 +12,7 @@ import numpy as np
 
 from xla_runner.interpreter.choices import TAG_IMAGINARY, Choices, Guide, Journal, Place, tag_bits
 from xla_runner.interpreter.devices import Variation
+from xla_runner.interpreter.ops.open_factors import OPEN_FACTORS
 from xla_runner.literals.types import Array
 from xla_runner.platforms.base import Arguments
 from xla_runner.verdicts import comparison
@@ -88,6 +89,15 @@ class Recovery:
             runs.append((results, variation.journal))
         return runs
 
+    def _views(self, runs: Sequence[Results]) -> Iterator[list[Array]]:
+        """Each claim with the same output of each run. Imaginary parts may come from a real result of their own."""
+        for (device, leaf), claim in self._claims.items():
+            arrays = [claim, *(results[device][leaf] for results in runs)]
+            if all(each.shape == claim.shape for each in arrays):
+                yield arrays
+                if claim.dtype.kind == "c":
+                    yield [each.imag for each in arrays]
+
     def _guides(self, own: Results, journal: Journal) -> _Guides:
         runs = self._tagged_runs(journal)
         sources = [
@@ -103,10 +113,7 @@ class Recovery:
         )
         order, starts = np.argsort(signatures), np.cumsum([0, *(values.size for *_, values in sources)])
         guides: _Guides = {}
-        for (device, leaf), claim in self._claims.items():
-            outputs = [results[device][leaf] for results, _ in runs]
-            if any(each.shape != claim.shape for each in (*outputs, own[device][leaf])):
-                continue
+        for claim, our_output, *outputs in self._views([own, *(results for results, _ in runs)]):
             found = _signature(outputs)
             origins = order[np.minimum(np.searchsorted(signatures, found, sorter=order), len(order) - 1)]
             [shown] = np.nonzero((signatures[origins] == found) & (found != 0))
@@ -116,7 +123,7 @@ class Recovery:
                 here = shown[numbers == number]
                 there, tags = origins[here] - starts[number], outputs[0].ravel()[here]
                 # Only if our own result came through unchanged can the back end's be read back.
-                ours = _undone(own[device][leaf].ravel()[here], tags, values)
+                ours = _undone(our_output.ravel()[here], tags, values)
                 if comparison.distance(comparison.parts(ours), comparison.parts(values.ravel()[there])).any():
                     continue
                 results = guides.setdefault(place, [None] * len(journal.entries[place].results))
@@ -167,12 +174,14 @@ class Recovery:
             results, journal = self._run(Choices(guides))
         if searches and differs and (signs := self._search_signs(guides, journal, results)):
             results, journal = self._run(Choices(guides | signs))
-        # Runs in other precisions would find other signs, so they follow this one's.
-        factors = {
+        # Other runs follow this one's factors. Left alone they would find other signs, and from a wrong guide, which
+        # has no one nearest answer, they would scatter so widely that it passed.
+        factors: _Guides = {
             place: [None if each is None else Guide(each, np.ones(each.shape, bool)) for each in entry.results]
             for place, entry in journal.entries.items()
-            if entry.signed is not None and place not in guides
+            if entry.what == OPEN_FACTORS
         }
+        known = guides | {place: _as_far_as(factors[place], guides[place]) for place in guides.keys() & factors.keys()}
         followed, unfollowed = (
             "; ".join(
                 sorted(
@@ -182,7 +191,11 @@ class Recovery:
             for whole in (True, False)
         )
         objection, doubt = (next(iter(each.values()), "") for each in (journal.objections, journal.doubts))
-        return Followed(results, Choices(guides), Choices(guides | factors), followed, unfollowed, objection, doubt)
+        return Followed(results, Choices(known), Choices(guides | factors), followed, unfollowed, objection, doubt)
+
+
+def _as_far_as(whole: Sequence[Guide | None], guides: Sequence[Guide | None]) -> list[Guide | None]:
+    return [own and guide and Guide(own.values, guide.known) for own, guide in zip(whole, guides, strict=True)]
 
 
 def _is_whole(guides: Sequence[Guide | None] | None) -> bool:

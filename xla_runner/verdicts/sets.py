@@ -4,16 +4,21 @@ import numpy as np
 
 from xla_runner.literals.types import Array
 from xla_runner.rounding.behaviour import INEXACT, Trait
-from xla_runner.verdicts import draws
+from xla_runner.verdicts import choices, draws
 from xla_runner.verdicts.evidence import Evidence, Finding, State
+from xla_runner.verdicts.statistics import rms
 
-# An element that took this many values only once is likely to have more that were not seen.
-_OPEN_ENDED_FROM = 3
 # Of this many elements that can jump, one may do so in a way that no scout met.
 _JUMPS_PER_SURPRISE = 200
 # A claim that shares most of its elements with the reference is no guess.
 _PLAIN_AGREEMENT = 0.75
 _GUESSABLE_FROM = 8
+# An answer that no evaluation met lies within this many times the widest range that any element was seen to have.
+_BEYOND_THE_RANGE = 3
+# Answers that differ by less than this share of their size, as counts do, agree although few are equal.
+_CLOSE = 0.05
+# With so many scouts, a costly module that plainly agrees needs no more.
+_SCOUTS_IF_COSTLY = 14
 
 
 def _keys(values: Array, evidence: Evidence) -> Array:
@@ -43,13 +48,16 @@ def _seen_once(keys: Array) -> Array:
 class _Answers:
     """What the evaluations gave for each element, and how likely they are to have missed an answer."""
 
-    def __init__(self, keys: Array) -> None:
+    def __init__(self, keys: Array, chosen_freely: bool) -> None:
         self._keys = keys
         self.unsettled = (keys != keys[0]).any(0)
         alone = _seen_once(keys[:, self.unsettled])
         self.open_ended = np.zeros(keys.shape[1], bool)
-        self.open_ended[self.unsettled] = alone.sum(0) >= _OPEN_ENDED_FROM
-        self._most_new = 2 * int(alone.sum(1).max()) + _OPEN_ENDED_FROM
+        self.open_ended[self.unsettled] = alone.sum(0) >= choices.OPEN_ENDED_FROM
+        self._most_new = 2 * int(alone.sum(1).max()) + choices.OPEN_ENDED_FROM
+        # A free choice surprises as often as each scout's would have, had that one been left out.
+        surprising = alone & (alone.sum(0) <= choices.OPEN_ENDED_FROM)
+        self._most_surprises = 2 * int(surprising.sum(1).max()) if chosen_freely else 0
 
     def new_in(self, claim: Array) -> Array:
         return np.flatnonzero(~(self._keys == claim).any(0))
@@ -58,9 +66,28 @@ class _Answers:
         surprises = new[~self.open_ended[new]]
         jumping = np.count_nonzero(self.unsettled)
         never_moved = np.count_nonzero(~self.unsettled[surprises])
-        if len(surprises) > jumping // _JUMPS_PER_SURPRISE or never_moved > jumping // (10 * _JUMPS_PER_SURPRISE):
+        if len(surprises) > max(jumping // _JUMPS_PER_SURPRISE, self._most_surprises) or never_moved > jumping // (
+            10 * _JUMPS_PER_SURPRISE
+        ):
             return surprises
         return new if len(new) > self._most_new else new[:0]
+
+
+def _out_of_reach(claimed: Array, values: Array, new: Array) -> Array:
+    """Those of the `new` answers that are like none that a jump gives: far off, not finite, or alone in their sign."""
+    mine, finite = claimed[new].astype(np.float64), np.isfinite(values)
+    low: Array = values.astype(np.float64).min(0, where=finite, initial=np.inf)
+    high: Array = values.astype(np.float64).max(0, where=finite, initial=-np.inf)
+    reach = _BEYOND_THE_RANGE * float((high - low).max(initial=0))
+    near = (mine >= low[new] - reach) & (mine <= high[new] + reach)
+    alone_in_sign = (mine < 0) & (low[new] > 0) & (low.min() >= 0)
+    result: Array = new[(~near | alone_in_sign) & finite[:, new].all(0)]
+    return result
+
+
+def _is_close(evidence: Evidence) -> bool:
+    claim, exact = (np.nan_to_num(each.astype(np.float64)) for each in (evidence.claim, evidence.exact))
+    return rms(claim - exact) < _CLOSE * rms(exact)
 
 
 def _not_a_permutation(evidence: Evidence, claim: Array, keys: Array) -> Array:
@@ -94,6 +121,8 @@ def _reason(evidence: Evidence, offenders: Array) -> str:
         return "no legal evaluation gives these values"
     if claim.dtype.kind == "f" and Trait.NARROWED in evidence.traits:
         step = np.abs(declared) - np.abs(claim)
+        if np.isfinite(claim).all() and not np.isfinite(declared).any():
+            return "saturates, where it should overflow"
         if ((step > 0) & (step <= np.abs(declared) * evidence.element.eps)).all():
             return "rounds toward zero, and not to the nearest value"
     return "there is one right answer, and this is not it"
@@ -116,26 +145,34 @@ def review(evidence: Evidence) -> Finding:
         return Finding(State.ILLEGAL, _reason(evidence, new), new)
     if not evidence.complete and (evidence.cheap or len(evidence.scouts) < 2 or evidence.draws_unknown):
         return Finding(State.DOUBTFUL, offenders=new, needs_scouts=True)
-    keys = np.array([_keys(each, evidence) for each in (*evidence.evaluations, *evidence.extremes)])
-    answers = _Answers(keys)
+    seen = np.array([*evidence.evaluations, *evidence.extremes])
+    keys = _keys(seen, evidence)
+    answers = _Answers(keys, chosen_freely=bool(evidence.unfollowed))
+    offenders = answers.offenders(new)
+    if len(new) and not len(offenders):
+        offenders = _out_of_reach(evidence.claim, seen, new)
     if not evidence.complete:
         # A costly module stops early where most elements are wrong although hardly any can jump.
         gross = len(new) > max(len(claim) / 2, 4 * int(answers.unsettled.sum()), _GUESSABLE_FROM)
         if gross:
             return Finding(State.ILLEGAL, _reason(evidence, new), new)
-        if len(new) or not plainly_agrees:
+        if len(offenders) or not plainly_agrees or (len(new) and len(evidence.scouts) < _SCOUTS_IF_COSTLY):
             return Finding(State.DOUBTFUL, offenders=new, needs_scouts=True)
     if evidence.draws_unknown and (objection := draws.objection(evidence)):
         return Finding(State.ILLEGAL, objection, differing)
-    if len(offenders := answers.offenders(new)):
+    if len(offenders):
         return Finding(State.ILLEGAL, _reason(evidence, offenders), offenders)
     if permutes and len(offenders := _not_a_permutation(evidence, claim, keys)):
         return Finding(State.ILLEGAL, "the positions are no permutation", offenders)
+    strangers = choices.not_rearranged(evidence)
+    if strangers is not None and len(strangers):
+        return Finding(State.ILLEGAL, choices.NOT_REARRANGED, strangers)
     if evidence.draws_unknown and draws.says_enough(evidence):
         return Finding(State.LEGAL, _cause(evidence), unchecked=len(new))
     # The right values in the wrong places must not pass as well.
     decoy = np.roll(keys[0], len(claim) // 2 + 1)
     would_pass = (decoy != keys[0]).any() and not len(answers.offenders(answers.new_in(decoy)))
-    if len(new) == len(claim) or (would_pass and not plainly_agrees):
+    guessable = len(new) == len(claim) or (would_pass and not plainly_agrees)
+    if guessable and not _is_close(evidence):
         return Finding(State.VAGUE, _cause(evidence), unchecked=int(np.count_nonzero(answers.unsettled)))
     return Finding(State.LEGAL, _cause(evidence), unchecked=len(new), smallest_scale=0, smallest_error=0)

@@ -19,6 +19,8 @@ ELEMENT_MARGIN = 1.35
 _USUAL_CHANCE = 0.01
 # A slope of this many eps is a fifth of what rounding toward zero gives.
 _NEGLIGIBLE_SLOPE = 1 / 14
+# An f64 has no wider answer, so the one that it is measured from has leans of its own.
+_NEGLIGIBLE_F64_SLOPE = 2.0
 # Approximated functions can lean by a few of their units in the last place, and a long sum's terms too.
 _NEGLIGIBLE_APPROXIMATE_SLOPE = 2.0
 # Approximations err unevenly, so the usual error of one says less about its worst.
@@ -75,7 +77,7 @@ class Errors:
     ) -> None:
         self._evidence, self._wide, self.count = evidence, wide, len(legal)
         self.claim, self.centre = claim, centre
-        self._dtype: Any = np.dtype(np.float64 if evidence.element.component.bits == 64 else np.float32)
+        self._dtype: Any = np.dtype(np.float64 if evidence.is_widest else np.float32)
         variants = [values for _, values in evidence.variants]
         self._rows = np.empty((1 + len(legal) + len(variants), len(centre)), self._dtype)
         for row, values in zip(self._rows, [claim, *legal, *variants], strict=True):
@@ -107,6 +109,8 @@ class Errors:
 
     @property
     def _least_level(self) -> float:
+        if self._evidence.is_widest:
+            return 1.0
         return _LEAST_APPROXIMATE_LEVEL if self._approximated else patterns.LEAST_LEVEL
 
     @property
@@ -152,7 +156,7 @@ class Errors:
         last = self._spacing * _UNIFORM
         before_last = deviation * np.sqrt(np.maximum(1 - np.square(last / deviation), 0.1))
         # A small jump upstream is too rare to show in the deviation.
-        slack = self._spacing if evidence.may_jump else self._spacing / 2
+        slack = self._spacing if evidence.may_jump or evidence.is_widest else self._spacing / 2
         np.minimum(allowed, slack + deviations * before_last, out=allowed)
         if self._approximated and evidence.element.component.bits >= 32:
             largest = noise.largest_error(evidence.element.component, Accuracy.APPROXIMATE)
@@ -204,8 +208,11 @@ class Errors:
         beyond = np.flatnonzero(np.abs(self.errors) > self.accepted_up_to)
         if self._evidence.cheap or not 0 < len(beyond) <= self._isolated_count:
             return beyond, np.zeros(len(beyond), bool)
-        coarse = np.quantile(self.deviation[self.moved], 0.75)
-        allowed = np.minimum(_MOST_ACCEPTED * coarse, _ISOLATED_DEVIATIONS * self.deviation[beyond])
+        furthest = _ISOLATED_DEVIATIONS * self.deviation[beyond]
+        # What errs far more, as a rounded mask does, is no example.
+        ordered = np.sort(thinned(self.deviation[self.moved]))
+        coarse = ordered[np.searchsorted(ordered, furthest) * 3 // 4]
+        allowed = np.minimum(_MOST_ACCEPTED * coarse, furthest)
         return beyond, np.abs(self.errors[beyond]) <= allowed * self.moved[beyond]
 
     @cached_property
@@ -246,21 +253,25 @@ class Errors:
         # A variant's few large differences are matched one by one, and must not widen the pattern's bounds.
         np.clip(z[1 + self.count :], -10, 10, out=z[1 + self.count :])
         # The squares of an f64 in its own deviations would overflow f32.
-        return z, (self.centre * inverse * self._evidence.element.eps).astype(np.float32)
+        signal = (self.centre * inverse * self._evidence.element.eps).astype(np.float32)
+        if self._evidence.is_widest:
+            # Where such an answer is its own noise, any other evaluation seems to scale it.
+            signal[np.abs(signal) < _MOST_ACCEPTED * self._evidence.element.eps] = 0
+        return z, signal
 
     @cached_property
     def patterns(self) -> patterns.Patterns:
         evidence = self._evidence
         z, signal = self._standardised
-        negligible = _NEGLIGIBLE_SLOPE
+        negligible = _NEGLIGIBLE_F64_SLOPE if evidence.is_widest else _NEGLIGIBLE_SLOPE
         if self._approximated:
             part = evidence.element.component
             largest = noise.largest_error(part, Accuracy.APPROXIMATE) if part.bits >= F32.bits else 0
             negligible = max(negligible, _NEGLIGIBLE_APPROXIMATE_SLOPE * largest)
         weights = self.moved.astype(np.float32)
-        found = patterns.examine(
-            z, signal, weights, evidence.dims, self.count, evidence.chance / 2, negligible, self._wide, self._margin
-        )
+        least_level = 1.0 if evidence.is_widest else 0.0 if self._wide else patterns.LEAST_LEVEL
+        leeway = patterns.Leeway(self._margin, negligible, least_level, self._wide)
+        found = patterns.examine(z, signal, weights, evidence.dims, self.count, evidence.chance / 2, leeway)
         return found._replace(smallest_scale=found.smallest_scale * evidence.element.eps)
 
     @property

@@ -14,6 +14,7 @@ from xla_runner.verdicts.phrases import percent, times
 from xla_runner.verdicts.statistics import Errors, last_place
 
 _MOST_SLICES_NAMED = 4
+_FEW_SHARE = 1e-3
 # The largest relative error that operands of each format give a product, and the smallest that is told from rounding.
 _FORMATS = (("f32", 1e-9, 1e-6), ("TF32 or f16", 1e-5, 1e-3), ("bf16", 1e-3, 2e-2))
 # Rounding toward zero loses 0.36 eps each time. This many eps may be a few dozen such losses in a row.
@@ -81,7 +82,9 @@ def _noisy(z: Array, evidence: Evidence, errors: Array, centre: Array, place: st
 def _regions(found: Errors, evidence: Evidence, z: Array) -> Iterator[tuple[Array, str, int]]:
     """Sets of positions that a fault may be confined to, each with its name and the number of slices in it."""
     everywhere = np.arange(len(z))
-    yield everywhere, "throughout", 0
+    # Beside a few wrong elements, a lean of the whole that legal evaluations share is no news.
+    if found.patterns.whole_rejected or not 0 < len(found.suspects) < len(z) * _FEW_SHARE:
+        yield everywhere, "throughout", 0
     for way, shape in enumerate(scales.slice_shapes(evidence.dims)):
         sizes = np.sqrt(scales.slice_sums(z**2, shape) / (shape[0] * shape[2]))
         rejected = next((slices for each, slices in found.patterns.rejected[1:] if each == shape), NOWHERE)

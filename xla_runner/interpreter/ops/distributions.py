@@ -32,7 +32,8 @@ def _objection(lower: Any, upper: Any) -> str:
 
 def against_uniform(draws: Any, low: float, high: float, spacing: Any, whole: bool) -> str:
     """Rounding may have moved each draw by its `spacing`. A `whole` number stands for the unit above it."""
-    if not ((draws >= low) & ((draws < high) | (draws == low))).all():
+    below_high = (draws < high) | (draws == low) if whole else draws <= high
+    if not ((draws >= low) & below_high).all():
         return f"rng's draws are not all from {low:g} up to {high:g}"
     if high <= low:
         return ""

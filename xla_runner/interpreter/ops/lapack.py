@@ -13,9 +13,13 @@ from xla_runner.interpreter.ops import linalg, open_factors
 from xla_runner.interpreter.ops.custom_calls import attributes, target
 from xla_runner.interpreter.ops.open_factors import Freedom
 from xla_runner.literals import shapes
-from xla_runner.rounding.routines import factorisation_depth
+from xla_runner.rounding import routines
 
-_ITERATIVE = ("gees", "geev", "gesdd", "gesvd", "syevd")
+# All others factor directly.
+_STABILITIES = {
+    **dict.fromkeys(("gees", "geev", "gesdd", "gesvd", "syevd"), routines.of_iteration),
+    **dict.fromkeys(("orgqr", "ormqr"), routines.of_applying_factors),
+}
 
 
 class _Call:
@@ -39,7 +43,7 @@ def _routine(real: str, on_complex: str = "", *, freedom: Freedom | None = None)
         def lower(b: Lowering, op: Op, *operands: Val) -> Tree:
             call, results, site = _Call(op), op.leaves, b.site
             batch_rank = len(max((operand.dims for operand in operands), key=len)) - 2
-            depth = factorisation_depth(max(operands[0].dims[batch_rank:]), real in _ITERATIVE)
+            stability = _STABILITIES.get(real, routines.of_factoring)(max(operands[0].dims[batch_rank:]))
             chooses, eps = b.numerics.choosing, operands[0].type.eps
 
             def kernel(*arrays: Any) -> list[Any]:
@@ -52,7 +56,7 @@ def _routine(real: str, on_complex: str = "", *, freedom: Freedom | None = None)
                 return made
 
             kernel.__name__ = real
-            return shapes.unflatten(op.shape, linalg.routine(b, kernel, operands, results, depth))
+            return shapes.unflatten(op.shape, linalg.routine(b, kernel, operands, results, stability))
 
         target(*names)(lower)
         return function
@@ -71,7 +75,7 @@ def _trsm(b: Lowering, op: Op, a: Val, rhs: Val, *alpha: Val) -> Val:
             linalg.solve_triangular(matrices, sides * scale, left=left, lower=lower, unit=unit, transpose=transpose)
         ]
 
-    return linalg.routine(b, trsm, [a, rhs, *alpha], op.leaves, factorisation_depth(a.dims[-1]))[0]
+    return linalg.routine(b, trsm, [a, rhs, *alpha], op.leaves, routines.of_applying_factors(a.dims[-1]))[0]
 
 
 @_routine("potrf")

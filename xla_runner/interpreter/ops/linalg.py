@@ -16,9 +16,9 @@ from xla_runner.rounding import routines
 
 
 def routine(
-    b: Builder, kernel: Kernel, operands: Sequence[Val], results: Sequence[ArrayShape], depth: float
+    b: Builder, kernel: Kernel, operands: Sequence[Val], results: Sequence[ArrayShape], stability: routines.Stability
 ) -> list[Val]:
-    """Emit a library routine that returns new arrays. In a stable algorithm, each element meets `depth` roundings."""
+    """Emit a library routine that returns new arrays."""
     outputs = [(leaf.dims, b.numerics.compute(leaf.type)) for leaf in results]
 
     def typed(*arrays: Any) -> list[Any]:
@@ -31,7 +31,7 @@ def routine(
     site = b.site
 
     def sampled(*arrays: Any) -> Any:
-        return routines.stable(devices.sample(), typed, arrays, eps, depth, site)
+        return routines.stable(devices.sample(), typed, arrays, eps, stability, site)
 
     inputs = [b.dense_wide(operand) for operand in operands]
     made = b.emit_many(sampled if b.numerics.sampled else typed, inputs, outputs, [Memory.SHARED] * len(outputs))
@@ -55,7 +55,7 @@ def _fft(b: Lowering, op: Op, x: Val) -> Val:
     def fft(array: Any) -> list[Any]:
         return [transform(array, lengths, axes)]
 
-    return routine(b, fft, [x], [ArrayShape(op.type, dims)], routines.transform_depth(math.prod(lengths)))[0]
+    return routine(b, fft, [x], [ArrayShape(op.type, dims)], routines.of_transform(math.prod(lengths)))[0]
 
 
 def each_matrix(function: Kernel, arrays: Sequence[Any], results: Sequence[ArrayShape], batch_rank: int) -> list[Any]:
@@ -94,7 +94,7 @@ def _cholesky(b: Lowering, op: Op, x: Val) -> Val:
         except np.linalg.LinAlgError:
             return each_matrix(factor, [matrices], [result], matrices.ndim - 2)
 
-    return routine(b, cholesky, [x], [result], routines.factorisation_depth(x.dims[-1]))[0]
+    return routine(b, cholesky, [x], [result], routines.of_factoring(x.dims[-1]))[0]
 
 
 def solve_triangular(a: Any, rhs: Any, *, left: bool, lower: bool, unit: bool, transpose: int) -> Any:
@@ -137,6 +137,5 @@ def _triangular_solve(b: Lowering, op: Op, a: Val, rhs: Val) -> Val:
     def triangular_solve(matrices: Any, sides: Any) -> list[Any]:
         return [solve_triangular(matrices, sides, left=left, lower=lower, unit=unit, transpose=transpose)]
 
-    return routine(b, triangular_solve, [a, rhs], [ArrayShape(op.type, rhs.dims)], routines.factorisation_depth(size))[
-        0
-    ]
+    solution = ArrayShape(op.type, rhs.dims)
+    return routine(b, triangular_solve, [a, rhs], [solution], routines.of_applying_factors(size))[0]

@@ -45,8 +45,11 @@ def nearest_order(groups: Any, own: Sequence[Any], guides: Sequence[Guide | None
     order = np.full(len(groups), -1)
     places, sources = _pair_equal(groups, mine, wanted, known)
     order[places] = sources
-    # What is left over goes by rank.
+    # What is left over goes by rank, or keeps its order in a group that is not wholly known.
     [places], sources = np.nonzero(order < 0), np.setdiff1d(np.arange(len(groups)), sources, assume_unique=True)
-    places = places[np.lexsort([*(each[places] for each in wanted[::-1]), ~known[places], groups[places]])]
-    order[places] = sources[np.lexsort([*(each[sources] for each in mine[::-1]), groups[sources]])]
+    places = places[
+        np.lexsort([*(each[places] * known[places] for each in wanted[::-1]), ~known[places], groups[places]])
+    ]
+    ranked = ~np.isin(groups[sources], groups[~known])
+    order[places] = sources[np.lexsort([*(each[sources] * ranked for each in mine[::-1]), groups[sources]])]
     return order

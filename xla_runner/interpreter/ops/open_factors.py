@@ -101,8 +101,10 @@ def of_eig(attributes: Mapping[str, Any], is_complex: bool) -> Openness:
     def settle(member: Member) -> None:
         parts = [member.results[position] for position in value_positions]
         values, order = _joined(parts).copy(), slice(None)
-        if member.known(0).all():
-            order = nearest_factors.matching(values, _joined([member.wanted(position) for position in value_positions]))
+        shown = [member.known(position).all() for position in value_positions]
+        if any(shown):
+            ours = _joined([part * is_shown for part, is_shown in zip(parts, shown, strict=True)])
+            order = nearest_factors.matching(ours, _joined([member.wanted(position) for position in value_positions]))
         _split(values[order], parts)
         for position in vector_positions:
             vectors, wanted = member.results[position], member.wanted_vectors(position)

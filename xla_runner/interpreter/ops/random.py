@@ -19,6 +19,8 @@ from xla_runner.proto.xla_data_pb2 import RNG_NORMAL, RNG_THREE_FRY
 OPEN_DRAWS = "the numbers that rng draws"
 _THREEFRY_ROTATIONS = ((13, 15, 26, 6), (17, 29, 16, 24))
 _INITIAL_STATE = 0x7012395
+# So many different draws do not come again by chance.
+_NO_COINCIDENCE = 16
 # In deviations. One draw in 10**9 lies further out.
 _EXTREME_NORMAL = 6.0
 _MASK = (1 << 32) - 1
@@ -138,6 +140,8 @@ def _rng(b: Lowering, op: Op, first: Val, second: Val) -> Val:
         if guide := choice.guide(0, values):
             choice.object(objection(guide.values[guide.known], low, high))
             values = np.where(guide.known, guide.values.astype(element.compute).astype(storage), values)
+            if len(np.unique(values)) >= _NO_COINCIDENCE and choice.repeats(OPEN_DRAWS, values):
+                choice.object("rng gives the same numbers twice")
         return choice.made(OPEN_DRAWS, [values]) if choosing else [values]
 
     choosing = b.numerics.choosing

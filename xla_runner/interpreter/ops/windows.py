@@ -23,6 +23,7 @@ from xla_runner.literals.shapes import ArrayShape, Dims
 from xla_runner.literals.types import ElementType
 from xla_runner.proto.xla_data_pb2 import Window
 from xla_runner.rounding import noise, sums
+from xla_runner.rounding.sample import Sample
 
 
 class Slide(NamedTuple):
@@ -121,12 +122,12 @@ def _slide_monoid(opcode: str, combine: Kernel, axis: int, slide: Slide, accumul
     return cumulative if slide.direction else by_doubling
 
 
-def _windows_in_order(ufunc: np.ufunc, array: Any, axes: Sequence[Slide]) -> Any:
-    """Each window of a padded array, one term at a time in the array's own type."""
+def _windows_in_order(sample: Sample, ufunc: np.ufunc, array: Any, axes: Sequence[Slide]) -> Any:
+    """Each window of a padded array in the array's own type, one term at a time unless the sample scans in blocks."""
     for axis, slide in enumerate(axes):
         if slide.direction:
-            order = (*[slice(None)] * axis, slice(None, None, slide.direction))
-            array = ufunc.accumulate(array[order], axis)[order]
+            rows = np.moveaxis(array, axis, -1)[..., :: slide.direction]
+            array = np.moveaxis(sums.scanned(sample, ufunc, rows)[..., :: slide.direction], -1, axis)
     plain = [slide._replace(size=1) if slide.direction else slide for slide in axes]
     positions, taps = zip(
         *((slice(None, None, each.stride), slice(None, None, each.dilation)) for each in plain), strict=True
@@ -147,10 +148,11 @@ def _sampled_windows(opcode: str, exact: Kernel, element: ElementType, axes: Seq
 
     def reduce_window(array: Any) -> Any:
         sample = devices.sample()
-        in_order = _windows_in_order(MONOIDS[opcode], noise.stored(array, element), axes)
+        in_order = _windows_in_order(sample, MONOIDS[opcode], noise.stored(array, element), axes)
         if opcode == "add":
             return sums.accumulated(sample, exact, array, terms, element, in_order, running)
-        return sums.multiplied(sample, exact(array), terms, element, in_order)
+        run_up = functools.partial(_windows_in_order, sample, np.add, axes=axes) if running else None
+        return sums.multiplied(sample, exact(array), terms, element, in_order, run_up)
 
     return reduce_window
 
