@@ -64,11 +64,10 @@ class _Answers:
 
     def offenders(self, new: Array) -> Array:
         surprises = new[~self.open_ended[new]]
-        jumping = np.count_nonzero(self.unsettled)
+        jumping = int(np.count_nonzero(self.unsettled))
         never_moved = np.count_nonzero(~self.unsettled[surprises])
-        if len(surprises) > max(jumping // _JUMPS_PER_SURPRISE, self._most_surprises) or never_moved > jumping // (
-            10 * _JUMPS_PER_SURPRISE
-        ):
+        most_surprises = max(jumping // _JUMPS_PER_SURPRISE, self._most_surprises)
+        if len(surprises) > most_surprises or never_moved > jumping // (10 * _JUMPS_PER_SURPRISE):
             return surprises
         return new if len(new) > self._most_new else new[:0]
 
