@@ -44,6 +44,7 @@ HONEST = {
     "an f64 reciprocal": (lambda x: x / 10, normal(size=20000)),
     "f64 constants merged": (lambda x: x + 0.1 + 0.2, normal(size=20000)),
     "an f64 lean, amplified": (lambda a: jnp.linalg.matrix_power(a / 6, 9), normal(size=(32, 32))),
+    "an f64 function at its worst": (jnp.log1p, np.linspace(-0.4142, -0.4, 16)),
     "an f64 residual": (lambda a, b: a @ jnp.linalg.solve(a, b) - b, normal(size=(30, 30)), normal(size=30)),
     "a c128 modulus": (lambda a: a * a.conj(), normal(size=2000) + 1j * normal(size=2000)),
     "a term that vanishes": (lambda x: (x - 1) + 1e-8, near_one(np.float32)),

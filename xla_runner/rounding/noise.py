@@ -18,8 +18,8 @@ _F64_MANTISSA_BITS = 52
 # With no wider type to show that an f64 result is exact, this many zero bits at its end must do.
 _ZEROS_OF_AN_EXACT_F64 = 24
 # The largest error in half units in the last place, as a power of two. `make bench ONLY=functions` measures
-# the back ends' own.
-_APPROXIMATION_DOUBLINGS = {F64: 6, F32: 3}
+# the back ends' own in f32. In f64, XLA's log1p is off by 128 units just above 1 - sqrt(2).
+_APPROXIMATION_DOUBLINGS = {F64: 9, F32: 3}
 _COARSE_DOUBLINGS = 7
 # An approximation can lean one way over a whole range of arguments, by this share of its largest error.
 _APPROXIMATION_LEAN = 0.125
