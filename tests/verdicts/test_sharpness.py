@@ -188,3 +188,24 @@ def test_an_f64_module_is_judged_by_samples():
     honest = judge.on_xla()
     assert judge.passes(honest)
     assert "too large throughout" in judge.reason(honest * (1 + 1e-14))
+
+
+def chain_of_roundings(length):
+    """Each element has the same normal error, made between 1 and 2 and then left beside a small value."""
+    steps = " ".join(f"v{at + 1} = f32[{length}] multiply(v{at}, y)" for at in range(12))
+    x, y = np.random.default_rng(0).uniform([[1.3], [1.001]], [[1.4], [1.01]], (2, length)).astype(np.float32)
+    x[::2] *= -1
+    parameters = " ".join(f"{name} = f32[{length}] parameter({at})" for at, name in enumerate(["v0", "y"]))
+    judge = Judge(hlo(f"{parameters} {steps} r = f32[{length}] subtract(v12, v0)"), x, y)
+    return judge, rms(judge.reference - judge.exact)
+
+
+@pytest.mark.parametrize("length", [500, 20_000])
+def test_one_element_nine_deviations_out_is_caught(length):
+    judge, deviation = chain_of_roundings(length)
+    assert not judge.passes(with_element(judge.reference, 7, judge.exact[7] + 9.5 * deviation))
+
+
+def test_a_mean_of_a_twentieth_of_a_deviation_is_caught():
+    judge, deviation = chain_of_roundings(400_000)
+    assert not judge.passes(changed(judge.reference, lambda values: values + 0.055 * deviation))
