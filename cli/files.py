@@ -74,12 +74,13 @@ def show(file: Path, select: str | None, iteration: int | None, values: bool, as
     Example:
       xla-runner show model.pb --select 'result.0[:4]' --values --json
     """
-    from xla_runner.hlo import loading
+    from xla_runner.hlo import finding, loading
+    from xla_runner.hlo.reading import Reading
     from xla_runner.reports import contents
 
     terminal = Terminal()
     if not (select or values) and (reading["input_format"] or loading.holds_module(file)):
-        modules = [loading.load(path, loading.Reading(**reading)) for path in loading.expand([file])]
+        modules = [loading.load(path, Reading(**reading)) for path in finding.expand([file])]
         for module in modules:
             contents.show_module(terminal, module, as_json)
         if not modules[0].literals or as_json:
@@ -109,12 +110,13 @@ def convert(
     """
     from xla_runner import files
     from xla_runner.hlo import loading, saving
+    from xla_runner.hlo.reading import Reading
     from xla_runner.literals import formats
 
     named = target.with_suffix("") if target.suffix == ".gz" else target
     wants_literals = kind in _LITERAL_KINDS or select or named.suffix in (".npy", ".npz")
     if not wants_literals and (kind or reading["input_format"] or loading.holds_module(source)):
-        module = loading.load(source, loading.Reading(**reading))
+        module = loading.load(source, Reading(**reading))
         with located(source):
             data = saving.contents(
                 module, named, kind or ("snapshot" if module.literals else "module"), module.literals

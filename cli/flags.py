@@ -31,6 +31,14 @@ def _pairs(_: click.Context, option: click.Parameter, items: tuple[str, ...]) ->
     return pairs
 
 
+def _sizes(context: click.Context, option: click.Parameter, items: tuple[str, ...]) -> dict[str, int]:
+    pairs = _pairs(context, option, items)
+    for name, size in pairs.items():
+        if not size.strip().isdecimal():
+            raise click.BadParameter(f"the size of {name} must be a whole number, as in {name}=8")
+    return {name: int(size) for name, size in pairs.items()}
+
+
 def _pair_option(flag: str, name: str, help: str) -> Callable[[Command], Command]:
     return click.option(flag, name, multiple=True, metavar="NAME=VALUE", callback=_pairs, help=help)
 
@@ -45,6 +53,14 @@ reading = combined(
         help="The module's format. Default: recognised by content.",
     ),
     click.option("--function", metavar="NAME", help="The function or computation to run. Default: the entry."),
+    click.option(
+        "--dim",
+        "dims",
+        multiple=True,
+        metavar="NAME=SIZE",
+        callback=_sizes,
+        help="The size of a symbolic dimension. Default: as --inputs has it.",
+    ),
     click.option("--replicas", type=COUNT, metavar="N", help="The replica count, where the module does not give it."),
     click.option("--partitions", type=COUNT, metavar="N", help="The partition count, likewise."),
 )

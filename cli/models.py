@@ -18,13 +18,14 @@ if TYPE_CHECKING:
 def _plan_of(path: Path, profile: bool, inputs: Path | None, options: dict[str, Any]) -> "ExecutionPlan":
     from xla_runner.api.compiled import compile
     from xla_runner.checking.inputs import Generator, arguments_from
+    from xla_runner.checking.options import Options
     from xla_runner.hlo import loading
     from xla_runner.literals.formats import LiteralFile
     from xla_runner.plans.plan import ExecutionPlan
 
     if "#" not in path.name and (saved := ExecutionPlan.load(path)):
         return saved
-    reading = loading.Reading(*(options.get(name) for name in ("input_format", "function", "replicas", "partitions")))
+    reading = Options(**options, inputs=inputs).reading
     # A plan shows no values, so elided constants may be made up.
     module = Generator(loading.load(path, reading)).with_constants()
     stored = LiteralFile(inputs)[0] if inputs else module.literals

@@ -26,9 +26,9 @@ def run(modules: tuple[Path, ...], **options: Any) -> int:
     Example:
       xla-runner run model.hlo --iterations 10 --record model.pb
     """
-    from xla_runner.hlo import loading
+    from xla_runner.hlo import finding
 
-    return Session.taking(options).run("run", loading.expand(modules), flags.given(options))
+    return Session.taking(options).run("run", finding.expand(modules), flags.given(options))
 
 
 @click.command()

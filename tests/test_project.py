@@ -29,11 +29,13 @@ LAYERS = [
     "proto",
     "literals",
     "worker",
+    "stablehlo",
     "hlo",
     "rounding",
     "interpreter",
     "platforms",
     "verdicts",
+    "inputs",
     "checking",
     "reports",
     "plans",
@@ -113,7 +115,7 @@ def test_what_the_manual_shows_runs(page, here):
 
 
 def test_the_manual_lists_every_opcode_and_custom_call():
-    text = (ROOT / "docs/operations.md").read_text()
+    text = "".join(page.read_text() for page in PAGES if page.stem in ("operations", "libraries"))
     ours = [name for name, rule in custom_calls.TARGETS.items() if rule.__name__ != "<lambda>"]
     names = [*RULES, *(re.sub(r"lapack_.(\w+)_ffi", r"\1", name) for name in ours)]
     assert [name for name in names if f"`{name}`" not in text] == []

@@ -9,7 +9,7 @@ import pytest
 import xla_runner
 from tests.helpers import ADD, array, assert_passes, assert_same, command, evaluate, hlo, reports, unary
 from xla_runner.errors import CrashError, InputError
-from xla_runner.hlo import loading, saving
+from xla_runner.hlo import finding, loading, saving
 from xla_runner.hlo.fingerprint import fingerprint
 from xla_runner.worker import client
 
@@ -64,7 +64,7 @@ def test_a_dump_folder_checks_each_module_once(tmp_path, program, flags, best, r
         ).returncode
         == 0
     )
-    [path] = loading.expand([tmp_path])
+    [path] = finding.expand([tmp_path])
     assert best in path.name
     assert_passes(path)
     if "snapshot" in best:

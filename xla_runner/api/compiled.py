@@ -10,6 +10,7 @@ import numpy as np
 from xla_runner.errors import InputError, located
 from xla_runner.hlo import loading
 from xla_runner.hlo.module import Module
+from xla_runner.hlo.reading import Reading
 from xla_runner.limits import DEFAULT_TIMEOUT
 from xla_runner.literals import inline, shapes
 from xla_runner.literals.shapes import ArrayShape, Shape, Value
@@ -31,9 +32,10 @@ def compile(
     input_format: str | None = None,
     replicas: int | None = None,
     partitions: int | None = None,
+    dims: Mapping[str, int] | None = None,
 ) -> "CompiledFunction":
     """Load, verify and compile `module`: a path, HLO or StableHLO text, bytes, or a protobuf message."""
-    loaded = loading.load(module, loading.Reading(input_format, function, replicas, partitions))
+    loaded = loading.load(module, Reading(input_format, function, replicas, partitions, dims or {}, platform))
     started = time.perf_counter()
     with located(loaded.name):
         executable = registry.compile_on(platform, loaded, Settings(flag_strings(xla_flags), timeout))

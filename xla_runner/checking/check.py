@@ -8,8 +8,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from xla_runner.checking import inputs, loop, plugins
 from xla_runner.checking.loop import Listener
 from xla_runner.checking.options import Options
@@ -20,7 +18,7 @@ from xla_runner.hlo import loading
 from xla_runner.hlo.module import Module
 from xla_runner.literals import shapes
 from xla_runner.literals.formats import LiteralFile
-from xla_runner.literals.records import Iteration, Literal, split_devices
+from xla_runner.literals.records import Iteration, split_devices
 from xla_runner.literals.shapes import Value
 from xla_runner.platforms.base import Arguments
 from xla_runner.proto.report_pb2 import Bounds, Report
@@ -184,12 +182,6 @@ class Check:
 
 
 def _stored_iterations(module: Module, options: Options) -> "LiteralFile | list[Iteration] | None":
-    given = options.inputs
-    if given is None:
-        return None if module.literals is None else [module.literals]
-    if isinstance(given, str | os.PathLike):
-        return LiteralFile(Path(given))
-    if not all(isinstance(each, tuple | list) for each in given):
-        raise InputError("inputs must be a path, or hold one list of arguments for each iteration")
-    arrays = [shapes.map_tree(lambda leaf: leaf if leaf is None else np.asarray(leaf), tuple(each)) for each in given]
-    return [Iteration([Literal.of(value) for value in each]) for each in arrays]
+    if options.inputs is None and module.literals is not None:
+        return [module.literals]
+    return options.stored_iterations

@@ -5,17 +5,25 @@ import os
 import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
+from functools import cached_property
+from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from xla_runner.errors import InputError
-from xla_runner.hlo.loading import Reading
+from xla_runner.hlo.reading import Reading
 from xla_runner.limits import DEFAULT_TIMEOUT
+from xla_runner.literals import shapes
+from xla_runner.literals.formats import LiteralFile
+from xla_runner.literals.records import Iteration, Literal
 from xla_runner.platforms.base import Settings, flag_strings
 from xla_runner.verdicts.comparison import Bounds
 
 # The flag of each option that takes several NAME=VALUE pairs or names.
 _REPEATED = {
     "arguments": "--arg",
+    "dims": "--dim",
     "xla_flags": "--xla-flag",
     "reference_xla_flags": "--reference-xla-flag",
     "plugins": "--plugin",
@@ -47,6 +55,8 @@ class Options:
     function: str | None = None
     replicas: int | None = None
     partitions: int | None = None
+    # The sizes of symbolic dimensions, by name.
+    dims: Mapping[str, int] = field(default_factory=dict)
     # Give every output a histogram, and every failing one a heat map.
     detailed: bool = False
     # False hands the module to XLA's code generator as it is.
@@ -79,7 +89,24 @@ class Options:
 
     @property
     def reading(self) -> Reading:
-        return Reading(self.input_format, self.function, self.replicas, self.partitions)
+        stored = self.stored_iterations
+        given = None if stored is None or not len(stored) else lambda: stored[0]
+        counts = self.replicas, self.partitions
+        return Reading(self.input_format, self.function, *counts, self.dims, self.platform, given)
+
+    @cached_property
+    def stored_iterations(self) -> "LiteralFile | list[Iteration] | None":
+        if self.inputs is None:
+            return None
+        if isinstance(self.inputs, str | os.PathLike):
+            return LiteralFile(Path(self.inputs))
+        if not all(isinstance(each, tuple | list) for each in self.inputs):
+            raise InputError("inputs must be a path, or hold one list of arguments for each iteration")
+        arrays = [
+            shapes.map_tree(lambda leaf: leaf if leaf is None else np.asarray(leaf), tuple(each))
+            for each in self.inputs
+        ]
+        return [Iteration([Literal.of(value) for value in each]) for each in arrays]
 
     @property
     def settings(self) -> Settings:

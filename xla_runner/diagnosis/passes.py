@@ -12,6 +12,7 @@ from xla_runner.diagnosis.failures import Failure
 from xla_runner.errors import RunnerError
 from xla_runner.hlo import loading
 from xla_runner.hlo.module import Module
+from xla_runner.hlo.reading import Reading
 from xla_runner.interpreter.program import Program
 from xla_runner.literals import shapes
 from xla_runner.platforms.base import Arguments
@@ -92,7 +93,7 @@ def _first_wrong(
     )
     for name, path in stages:
         try:
-            dump = loading.load(path, loading.Reading(replicas=module.replicas, partitions=module.partitions))
+            dump = loading.load(path, Reading(replicas=module.replicas, partitions=module.partitions))
             if not shapes.fits(tuple(arguments[0]), dump.parameter_shapes):
                 raise RunnerError("it has another signature")
             results = [

@@ -2,8 +2,6 @@
 
 import os
 import re
-from collections.abc import Iterable
-from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeAlias
 
@@ -13,6 +11,7 @@ from xla_runner import files
 from xla_runner.errors import InputError, RunnerError, located
 from xla_runner.hlo import editing, normalising, text, verification
 from xla_runner.hlo.module import Module
+from xla_runner.hlo.reading import Reading
 from xla_runner.literals import messages, printing, snapshots
 from xla_runner.literals.records import Iteration
 from xla_runner.proto.hlo_pb2 import HloModuleProto, HloProto, HloSnapshot, HloUnoptimizedSnapshot
@@ -24,27 +23,6 @@ Source: TypeAlias = "os.PathLike[str] | str | bytes | Message | Module"
 FORMATS = ("hlo", "stablehlo", "pb", "pbtxt")
 _MLIR_BYTECODE = b"ML\xefR"
 _CONTAINERS = (HloModuleProto, HloProto, HloSnapshot, HloUnoptimizedSnapshot)
-_DUMP_NAME = re.compile(r"module_(\d+)\.")
-# The files of one dumped module, best first: complete constants and real arguments count most.
-_DUMP_KINDS = (
-    r"hlo_unoptimized_snapshot\.(pb|txt)",
-    r"snapshot\.(-?\d+\.)?pb",
-    r"before_optimizations\.hlo\.pb",
-    r"before_optimizations\.txt",
-    r"after_optimizations\.hlo\.pb",
-    r"after_optimizations\.txt",
-)
-MODULE_SUFFIXES = (".hlo", ".hlo.pb", ".hlo.pbtxt", ".hlo.txt", ".mlir", ".mlirbc", ".stablehlo", ".mhlo")
-
-
-@dataclass(frozen=True)
-class Reading:
-    """What content alone cannot settle about a module."""
-
-    input_format: str | None = None
-    function: str | None = None
-    replicas: int | None = None
-    partitions: int | None = None
 
 
 _BY_CONTENT = Reading()
@@ -184,17 +162,7 @@ def _with_entry(module: Module, function: str) -> Module:
     return editing.with_entry(module, found[0].id)
 
 
-def expand(paths: Iterable[Path]) -> list[Path]:
-    """One path for each module in the given files and folders."""
-    found: list[Path] = []
-    for path in paths:
-        for file in _modules_in(path) if path.is_dir() else [path]:
-            count = _count_modules(file)
-            found += [file.with_name(f"{file.name}#{number + 1}") for number in range(count)] if count > 1 else [file]
-    return found
-
-
-def _count_modules(path: Path) -> int:
+def count_modules(path: Path) -> int:
     try:
         data = files.read_expanded(path)
         return len(_parts(files.as_text(data))) if files.is_text(data) and re.search(b"// -----", data) else 1
@@ -223,23 +191,3 @@ def holds_module(path: Path) -> bool:
         ):
             return False
         return bool(start) and not printing.is_printed(start)
-
-
-def is_module_file(path: Path) -> bool:
-    return path.name.removesuffix(".gz").endswith(MODULE_SUFFIXES) and not path.name.startswith(".")
-
-
-def _modules_in(folder: Path) -> list[Path]:
-    """In a dump, the best file of each module; elsewhere every file with a module's suffix."""
-    entries = sorted(path for path in folder.rglob("*") if path.is_file())
-    best: dict[tuple[Path, str], tuple[int, Path]] = {}
-    for path in entries:
-        name = path.name.removesuffix(".gz")
-        rank = next((at for at, kind in enumerate(_DUMP_KINDS) if re.search(rf"[._]{kind}$", name)), None)
-        if (dumped := _DUMP_NAME.match(name)) and rank is not None:
-            key = path.parent, dumped[1]
-            best[key] = min(best.get(key, (rank, path)), (rank, path))
-    modules = [path for _, path in best.values()] or [path for path in entries if is_module_file(path)]
-    if not modules:
-        raise InputError(f"{folder}: the folder holds no module")
-    return modules

@@ -127,7 +127,7 @@ _ON_COMPLEX = {
     **_each("acos acosh asin asinh atanh cbrt log log-plus-one log2 power rsqrt sqrt", _UNKNOWN),
 }
 # By patterns of their targets.
-_CUSTOM_CALLS = {
+CUSTOM_CALLS = {
     **_each(
         """Sharding LayoutConstraint annotate_device_placement MoveTo* PinToDevice* AssumeGatherIndicesInBound
         xla.sdy.* SPMD* AllocateBuffer PadToStatic SliceToDynamic""",
@@ -166,7 +166,7 @@ def only_moves(opcode: str) -> bool:
 
 @cache
 def of_custom_call(target: str) -> Behaviour:
-    return next((each for pattern, each in _CUSTOM_CALLS.items() if fnmatchcase(target, pattern)), _UNKNOWN)
+    return next((each for pattern, each in CUSTOM_CALLS.items() if fnmatchcase(target, pattern)), _UNKNOWN)
 
 
 def loses_digits(source: ElementType, target: ElementType) -> bool:

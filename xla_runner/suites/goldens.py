@@ -15,7 +15,7 @@ from xla_runner.checking.loop import Listener
 from xla_runner.checking.options import Options
 from xla_runner.checking.outcome import Outcome
 from xla_runner.errors import InputError, RunnerError
-from xla_runner.hlo import loading
+from xla_runner.hlo import finding, loading
 from xla_runner.hlo.fingerprint import fingerprint
 from xla_runner.hlo.module import Module
 from xla_runner.literals import formats, shapes
@@ -42,7 +42,7 @@ class Golden:
     @property
     def _stem(self) -> str:
         name = self.module.name.removesuffix(".gz")
-        suffix = next((each for each in loading.MODULE_SUFFIXES if name.endswith(each)), Path(name).suffix)
+        suffix = next((each for each in finding.MODULE_SUFFIXES if name.endswith(each)), Path(name).suffix)
         return name.removesuffix(suffix)
 
     @property
@@ -56,13 +56,13 @@ class Golden:
 
 def modules_in(folder: Path) -> list[Path]:
     """Every module under `folder`, and one that does not exist for each golden that has lost its own."""
-    if folder.is_file() and loading.is_module_file(folder):
+    if folder.is_file() and finding.is_module_file(folder):
         return [folder]
     if not folder.is_dir():
         raise InputError(f"{folder}: there is no such folder")
     entries = [path for path in folder.rglob("*") if path.is_file() and not path.name.startswith(".")]
     by_record: dict[Path, Path] = {}
-    for module in sorted(filter(loading.is_module_file, entries)):
+    for module in sorted(filter(finding.is_module_file, entries)):
         if by_record.setdefault(Golden(module).record, module) != module:
             raise InputError(f"{by_record[Golden(module).record]} and {module} would share one record; rename one")
     for path in entries:

@@ -11,7 +11,7 @@ import pytest
 from xla_runner import files
 from xla_runner.checking.check import check, replay
 from xla_runner.errors import InputError
-from xla_runner.hlo import loading
+from xla_runner.hlo import finding
 from xla_runner.literals import shapes
 from xla_runner.literals.formats import LiteralFile
 from xla_runner.proto.report_pb2 import Report
@@ -54,7 +54,7 @@ class GoldenFile(pytest.File):
 
 def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:
     """Modules in a folder that is named for goldens, or that holds any."""
-    if not loading.is_module_file(file_path):
+    if not finding.is_module_file(file_path):
         return None
     folder = file_path.parent
     has_goldens = (

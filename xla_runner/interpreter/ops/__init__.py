@@ -21,6 +21,7 @@ from xla_runner.interpreter.ops import (
     reduction,
     scatter,
     sorting,
+    special,
     transfers,
     windows,
 )
@@ -47,6 +48,7 @@ __all__ = [
     "reduction",
     "scatter",
     "sorting",
+    "special",
     "transfers",
     "windows",
 ]

@@ -138,19 +138,6 @@ def _allocate(b: Lowering, op: Op) -> Tree:
     return b.zeros(op.shape)
 
 
-@target(*(f"{maker}_{function}_ffi" for maker in ("cpu", "cu", "hip") for function in ("lgamma", "digamma")))
-def _gamma_function(b: Lowering, op: Op, x: Val) -> Tree:
-    from scipy import special
-
-    def log_gamma(values: Any) -> Any:
-        # As in C; scipy gives -inf.
-        return special.gammaln(np.where(values == -np.inf, -values, values))
-
-    kernel = log_gamma if "lgamma" in op.proto.custom_call_target else special.digamma
-    result = b.elementwise(kernel, [b.wide(x)], b.numerics.compute(x.type))
-    return shapes.unflatten(op.shape, [b.rounded(x.type, x.dims, result, Accuracy.APPROXIMATE)])
-
-
 @target("TopK")
 def _top_k(b: Lowering, op: Op, x: Val) -> Tree:
     return sorting.top_k(b, x, op.leaves[0].dims[-1], largest=True)

@@ -1,0 +1,1 @@
+"""The libraries that compilers call: LAPACK, cuBLAS, cuDNN and the rest."""

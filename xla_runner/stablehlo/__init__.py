@@ -1,0 +1,1 @@
+"""Reading StableHLO, CHLO and VHLO into our own module."""
