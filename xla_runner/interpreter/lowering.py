@@ -24,6 +24,8 @@ SomeRule = TypeVar("SomeRule", bound=Rule)
 RULES: dict[str, Rule] = {}
 # Opcodes whose rule accepts any mix of scalars and arrays of one shape.
 ELEMENTWISE: set[str] = set()
+# Custom calls whose rule does.
+ELEMENTWISE_TARGETS: set[str] = set()
 # Opcodes whose rule accepts arrays that have their run-time size.
 HANDLES_DYNAMIC: set[str] = set()
 
@@ -38,6 +40,12 @@ def rule(*opcodes: str, elementwise: bool = False, dynamic: bool = False) -> Cal
         return function
 
     return register
+
+
+def acts_on_elements(instruction: Instruction) -> bool:
+    if instruction.opcode == "custom-call":
+        return instruction.custom_call_target in ELEMENTWISE_TARGETS
+    return instruction.opcode in ELEMENTWISE
 
 
 class Op:

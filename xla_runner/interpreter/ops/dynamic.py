@@ -9,7 +9,7 @@ import numpy as np
 
 from xla_runner.errors import RunnerError, located
 from xla_runner.interpreter.graph import Function, Scope, Tree, Val
-from xla_runner.interpreter.lowering import ELEMENTWISE, RULES, Lowering, Op, rule
+from xla_runner.interpreter.lowering import RULES, Lowering, Op, acts_on_elements, rule
 from xla_runner.interpreter.ops.custom_calls import target
 from xla_runner.literals import shapes
 from xla_runner.literals.shapes import ArrayShape, Dims
@@ -80,7 +80,7 @@ def _pad_to_static(b: Lowering, op: Op, x: Val) -> Tree:
 def _operand_dims(op: Op, bounds: Sequence[Dims], live: Sequence[Dims]) -> list[Dims]:
     """The sizes at which the op sees its operands."""
     opcode, dims = op.proto.opcode, list(live)
-    if opcode in ELEMENTWISE or opcode in _SAME_SIZE:
+    if acts_on_elements(op.proto) or opcode in _SAME_SIZE:
         smallest = tuple(map(min, zip(*filter(None, live), strict=True)))
         dims = [smallest if each else () for each in live]
     elif opcode in _BY_POSITION:

@@ -115,9 +115,36 @@ def complex_power(base: Any, exponent: Any) -> Any:
     return np.where((base == 1) | (exponent == 0), 1, result)
 
 
+def complex_square(z: Any) -> Any:
+    x, y = z.real, z.imag
+    return make_complex((x - y) * (x + y), 2 * x * y)
+
+
+def asin_acos_kernel(z: Any) -> Any:
+    """The w for which asin(z) is atan2(z.real, w.real) + sign(z.imag) * w.imag * i."""
+    below, above = np.sqrt(make_complex(1 - z.real, -z.imag)), np.sqrt(make_complex(1 + z.real, z.imag))
+    return make_complex(below.real * above.real - below.imag * above.imag, np.abs(np.arcsin(z).imag))
+
+
 def in_double(kernel: Kernel) -> Kernel:
-    """numpy's c64 functions lose several bits."""
-    return lambda *operands: kernel(*(z.astype(np.complex128) for z in operands)).astype(operands[0].dtype)
+    """Evaluates in f64 or c128, and rounds once. Libraries' functions in single precision lose several bits."""
+
+    def doubled(*operands: Any) -> Any:
+        dtype = operands[0].dtype
+        double = np.promote_types(dtype, np.float64)
+        return kernel(*(each.astype(double, copy=False) for each in operands)).astype(dtype, copy=False)
+
+    return doubled
+
+
+def patched(result: Any, where: Any, kernel: Kernel, *operands: Any) -> Any:
+    """`result`, overwritten by a kernel that is evaluated only `where` it is wanted."""
+    if not where.any():
+        return result
+    result = np.asarray(result)
+    where = np.broadcast_to(where, result.shape)
+    result[where] = kernel(*(np.broadcast_to(each, result.shape)[where] for each in operands))
+    return result
 
 
 def integer_divide(x: Any, y: Any) -> Any:

@@ -8,7 +8,7 @@ import numpy as np
 from xla_runner.hlo.module import Computation, Instruction, Module, by_id, root, shape_of
 from xla_runner.interpreter.builder import require
 from xla_runner.interpreter.graph import Kernel, Scope, Tree, Val
-from xla_runner.interpreter.lowering import ELEMENTWISE, Lowering, Op, rule
+from xla_runner.interpreter.lowering import Lowering, Op, acts_on_elements, rule
 from xla_runner.interpreter.ops.control import conform
 from xla_runner.interpreter.ops.elementwise import common_dims
 from xla_runner.literals import shapes
@@ -71,7 +71,7 @@ def identity_of(opcode: str, dtype: np.dtype[Any]) -> Any:
 
 def is_elementwise(module: Module, computation: Computation) -> bool:
     return all(
-        (each.opcode in ELEMENTWISE or each.opcode in ("parameter", "bitcast"))
+        (acts_on_elements(each) or each.opcode in ("parameter", "bitcast"))
         and not any(leaf.dims for leaf in shapes.leaves(shape_of(each)))
         and all(is_elementwise(module, callee) for callee in module.called(each))
         for each in computation.instructions
