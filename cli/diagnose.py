@@ -33,6 +33,7 @@ def blame(module: Path, **options: Any) -> int:
     from xla_runner.reports import as_json, summary
 
     session = Session.taking(options)
+    session.guard_outputs([module], options["record"])
     with session.progress(f"checking {module}") as progress:
         found = library.blame(module, progress=progress, detailed=bool(session.html), **flags.given(options))
     if found.verdict == Verdict.ERROR:

@@ -42,6 +42,7 @@ def compare(actual: Path, expected: Path | None, **options: Any) -> int:
     from xla_runner.checking import stored
 
     session = Session.taking(options)
+    session.guard_outputs([actual, *filter(None, [expected])])
     reports = stored.compare(actual, expected, **options)
     for report in reports:
         session.show(report, detailed=len(reports) == 1 or report.verdict == Verdict.MISMATCH)
@@ -109,6 +110,8 @@ def convert(
       xla-runner convert model.pb logits.npy --select result.0
     """
     from xla_runner import files
+    from xla_runner.checking import overwriting
+    from xla_runner.checking.overwriting import Kind
     from xla_runner.hlo import loading, saving
     from xla_runner.hlo.reading import Reading
     from xla_runner.literals import formats
@@ -117,10 +120,11 @@ def convert(
     wants_literals = kind in _LITERAL_KINDS or select or named.suffix in (".npy", ".npz")
     if not wants_literals and (kind or reading["input_format"] or loading.holds_module(source)):
         module = loading.load(source, Reading(**reading))
+        kind = kind or ("snapshot" if module.literals else "module")
+        keeps_literals = kind == "snapshot" and named.suffix in formats.SUFFIXES and named.suffix != ".txt"
+        overwriting.guard(target, Kind.SNAPSHOT if keeps_literals else Kind.MODULE, [source])
         with located(source):
-            data = saving.contents(
-                module, named, kind or ("snapshot" if module.literals else "module"), module.literals
-            )
+            data = saving.contents(module, named, kind, module.literals)
         with files.replacing_packed(target) as file:
             file.write(data)
         return
@@ -128,5 +132,7 @@ def convert(
     if named.suffix not in formats.SUFFIXES:
         raise InputError(f"{named.suffix or named} names no literal format; use one of {', '.join(formats.SUFFIXES)}")
     single = len(iterations) == 1 and iterations[0].plain and len(iterations[0].arguments) == 1
+    kind = kind or ("literal" if single else "record")
+    overwriting.guard(target, Kind.VALUES if formats.stays_plain(named, iterations, kind) else Kind.RECORD, [source])
     with files.replacing_packed(target) as file:
-        formats.write(file, named, iterations, kind or ("literal" if single else "record"))
+        formats.write(file, named, iterations, kind)

@@ -34,11 +34,11 @@ def golden() -> None:
 
 def _each(action: str, folders: tuple[Path, ...], options: dict[str, Any]) -> int:
     session = Session.taking(options)
+    from xla_runner.hlo.finding import Found
     from xla_runner.suites import goldens
 
-    return session.run(
-        action, [path for folder in folders for path in goldens.modules_in(folder)], flags.given(options)
-    )
+    modules = [Found(path) for folder in folders for path in goldens.modules_in(folder)]
+    return session.run(action, modules, flags.given(options))
 
 
 @golden.command()

@@ -49,7 +49,17 @@ def guarded(body: Callable[[], int], error_status: int = 2) -> NoReturn:
     from xla_runner.reports.terminal import harmless
 
     _tune_process()
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))
+    # Under nohup, a hangup stays ignored.
+    endings = [each for each in (signal.SIGTERM, signal.SIGHUP) if signal.getsignal(each) != signal.SIG_IGN]
+
+    def unwind(number: int, _: object) -> None:
+        # A closing terminal may send a second signal, which would cut the cleaning up short.
+        for each in endings:
+            signal.signal(each, signal.SIG_IGN)
+        sys.exit(128 + number)
+
+    for number in endings:
+        signal.signal(number, unwind)
     try:
         status = body()
         sys.stdout.flush()
@@ -71,7 +81,7 @@ def guarded(body: Callable[[], int], error_status: int = 2) -> NoReturn:
         traceback.print_exc()
         status = error_status
     # Only the cleaning up is left, and it must finish.
-    for number in (signal.SIGINT, signal.SIGTERM):
+    for number in (signal.SIGINT, *endings):
         signal.signal(number, signal.SIG_IGN)
     # Spares the interpreter a last walk over every object.
     gc.freeze()

@@ -144,10 +144,12 @@ def advise(module: Path, channel: Path, record: Path | None, as_json: bool, **op
       xla-runner advise mock/module.hlo --channel pipe --record decisions.pb
     """
     from xla_runner.api.compiled import compile
+    from xla_runner.checking import overwriting
     from xla_runner.literals import formats
     from xla_runner.mocks import advising
     from xla_runner.reports.as_json import to_json
 
+    overwriting.guard(record, overwriting.Kind.RECORD, [module])
     function = compile(module, **flags.with_plugins_loaded(options))
     with formats.recording(record) if record else nullcontext() as keep, advising.channel(channel) as pipes:
         decisions = advising.serve(function, *pipes, keep)

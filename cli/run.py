@@ -28,7 +28,7 @@ def run(modules: tuple[Path, ...], **options: Any) -> int:
     """
     from xla_runner.hlo import finding
 
-    return Session.taking(options).run("run", finding.expand(modules), flags.given(options))
+    return Session.taking(options).run("run", finding.modules(modules), flags.given(options))
 
 
 @click.command()
@@ -47,7 +47,9 @@ def replay(module: Path, **options: Any) -> int:
     Example:
       xla-runner replay model.hlo model.pb
     """
-    return Session.taking(options).run("replay", [module], flags.given(options))
+    from xla_runner.hlo.finding import Found
+
+    return Session.taking(options).run("replay", [Found(module)], flags.given(options))
 
 
 @click.command("exec")
@@ -66,7 +68,9 @@ def execute(module: Path, arguments: Path, results: Path, **options: Any) -> Non
     """
     from xla_runner.api import serving
     from xla_runner.api.compiled import compile
+    from xla_runner.checking import overwriting
 
+    overwriting.guard(results, overwriting.Kind.VALUES, [module, arguments])
     serving.execute(compile(module, **flags.with_plugins_loaded(options)), arguments, results)
 
 

@@ -92,10 +92,14 @@ def _run() -> int:
         print(f"{error}\n{_USAGE}{listed}{_EXAMPLE}".strip(), file=sys.stderr)
         return 1
     launch.start_early()
+    from xla_runner.checking import overwriting
+
     from .upstream import Upstream
 
     if own["debug_options_file"]:
         debug = debug_options(Path(own["debug_options_file"])) | debug
+    read = [*modules, *(Path(own[name]) for name in ("input_literals_file", "debug_options_file") if own[name])]
+    overwriting.guard(own["output_literals_file"] or None, overwriting.Kind.RECORD, read)
     tool = Upstream(own, debug)
     passed = [tool.run(module) for module in modules]
     return 0 if all(passed) else 255

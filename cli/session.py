@@ -14,6 +14,7 @@ from xla_runner.verdicts.verdict import Verdict, gravest
 
 if TYPE_CHECKING:
     from xla_runner.checking.outcome import Outcome
+    from xla_runner.hlo.finding import Found
     from xla_runner.proto.report_pb2 import Blame, Report
     from xla_runner.suites.cases import Case, Result
 
@@ -35,6 +36,7 @@ class Session:
     def __post_init__(self) -> None:
         self.out, self.err = Terminal(), Terminal(sys.stderr)
         self._doing = self._iteration = ""
+        self._left_out = 0
         for path in filter(None, (self.html, self.junit, self.markdown)):
             if not path.parent.is_dir() or path.is_dir():
                 raise click.UsageError(f"cannot write {path}: it is a folder, or its folder does not exist")
@@ -44,19 +46,30 @@ class Session:
         """Removes its own flags from `flags`, which leaves the library's options."""
         return cls(**{each.name: flags.pop(each.name) for each in fields(cls) if each.name in flags})
 
-    def run(self, action: Any, paths: Sequence[Path], options: dict[str, Any]) -> int:
+    def guard_outputs(self, inputs: Sequence[Path], record: Path | None = None) -> None:
+        """Before any work, so that a refusal costs nothing."""
+        from xla_runner.checking import overwriting
+        from xla_runner.checking.overwriting import Kind
+
+        outputs = {Kind.PAGE: self.html, Kind.JUNIT: self.junit, Kind.SUMMARY: self.markdown, Kind.RECORD: record}
+        overwriting.guard_distinct(outputs.values())
+        for kind, path in outputs.items():
+            overwriting.guard(path, kind, inputs)
+
+    def run(self, action: Any, modules: Sequence["Found"], options: dict[str, Any]) -> int:
         from xla_runner.checking.options import Options
+        from xla_runner.errors import printable
         from xla_runner.suites import cases
 
-        paths = cases.chosen(paths, self.patterns, self.shard)
+        chosen = cases.chosen(modules, self.patterns, self.shard)
+        self._left_out = len(modules) - len(chosen)
         options = {**options, "detailed": True} if self.html else options
-        Options(**{name: value for name, value in options.items() if name != "expected_failure"})
-        if "record" in options:
-            if len(paths) > 1 or self.scheduler:
-                raise click.UsageError("--record holds the iterations of one module, checked on this machine")
-            if any(options["record"].resolve() == path.resolve() for path in paths):
-                raise click.UsageError("--record would overwrite the module")
-        work = [cases.Case(action, path, options, bool(self.failures)) for path in paths]
+        inputs = Options(**{name: value for name, value in options.items() if name != "expected_failure"}).files
+        inputs += [path for each in modules for path in (each.path, *each.executions)]
+        self.guard_outputs(inputs, options.get("record"))
+        if "record" in options and (len(chosen) > 1 or self.scheduler):
+            raise click.UsageError("--record holds the iterations of one module, checked on this machine")
+        work = [cases.Case(action, each, options, bool(self.failures)) for each in chosen]
         reports = []
         with closing(self._results(work)) as results:
             for number, case in enumerate(work, 1):
@@ -66,8 +79,8 @@ class Session:
                 ):
                     report, record = next(results)
                 if record and self.failures:
-                    kept = cases.save_failure(self.failures, case.module, record)
-                    report.notes.append(f"its failing iteration is in {kept}")
+                    kept = cases.save_failure(self.failures, case.module, record, inputs)
+                    report.notes.append(f"its failing iteration is in {printable(kept)}")
                 self.show(report, brief=len(work) > 1)
                 reports.append(report)
         return self.finish(reports)
@@ -125,8 +138,9 @@ class Session:
         from xla_runner import files
         from xla_runner.reports import summary
 
-        if len(reports) != 1 and not self.as_json:
-            self.out.line((summary.totals(reports), "bold"))
+        if (len(reports) != 1 or self._left_out) and not self.as_json:
+            left_out = f"; {self._left_out:,} more left out by --filter or --shard" if self._left_out else ""
+            self.out.line((summary.totals(reports) + left_out, "bold"))
         if self.html or self.junit or self.markdown:
             from xla_runner.reports import ci, page
 

@@ -1,7 +1,16 @@
 """The failures that users can cause or meet. Each carries one complete message."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+
+# As Python reads them from the system.
+_STRAY_BYTE = re.compile("[\udc80-\udcff]")
+
+
+def printable(text: object) -> str:
+    """The bytes of a file name that are not UTF-8, as escapes. Neither a protobuf nor JSON can hold them."""
+    return _STRAY_BYTE.sub(lambda found: f"\\x{ord(found[0]) & 0xFF:02x}", str(text))
 
 
 class RunnerError(Exception):
@@ -9,6 +18,9 @@ class RunnerError(Exception):
 
     # What a report calls this kind of failure.
     status = ""
+
+    def __str__(self) -> str:
+        return printable(super().__str__())
 
 
 class InputError(RunnerError, ValueError):

@@ -1,4 +1,4 @@
-"""Reading whole files, and replacing them atomically."""
+"""Finding files, reading them whole, and replacing them atomically."""
 
 import io
 import mmap
@@ -36,6 +36,24 @@ def read(path: Path) -> memoryview:
             return memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
     except OSError as error:
         raise InputError(f"cannot read the file: {error.strerror}") from None
+
+
+def walk(folder: Path) -> list[Path]:
+    """Every file under `folder`, through symbolic links too. A link that leads nowhere counts as a file."""
+
+    def refuse(error: OSError) -> None:
+        raise InputError(f"{error.filename}: cannot read the folder: {error.strerror}")
+
+    found: list[Path] = []
+    entered: set[str] = set()
+    for root, folders, names in os.walk(folder, onerror=refuse, followlinks=True):
+        folders.sort()
+        if os.path.realpath(root) in entered:
+            folders.clear()
+        else:
+            entered.add(os.path.realpath(root))
+            found += [path for name in names if (path := Path(root, name)).is_file() or not path.exists()]
+    return sorted(found)
 
 
 @contextmanager

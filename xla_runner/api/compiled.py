@@ -5,16 +5,13 @@ from collections import deque
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 from xla_runner.errors import InputError, located
 from xla_runner.hlo import loading
 from xla_runner.hlo.module import Module
 from xla_runner.hlo.reading import Reading
 from xla_runner.limits import DEFAULT_TIMEOUT
-from xla_runner.literals import inline, shapes
-from xla_runner.literals.shapes import ArrayShape, Shape, Value
-from xla_runner.literals.types import TOKEN
+from xla_runner.literals import coercion, shapes
+from xla_runner.literals.shapes import Value
 from xla_runner.platforms import registry
 from xla_runner.platforms.base import Executable, Settings, flag_strings
 
@@ -112,13 +109,10 @@ class CompiledFunction:
         declared = self.module.parameter_shapes
         if len(arguments) != len(declared):
             raise InputError(f"{self.module.name} takes {len(declared)} arguments, but got {len(arguments)}")
-        values = []
-        for position, (argument, shape) in enumerate(zip(arguments, declared, strict=True)):
+        values = coercion.as_arguments(arguments, declared)
+        for position, (value, shape) in enumerate(zip(values, declared, strict=True)):
             with located(f"argument {position}"):
-                values.append(_as_value(argument, shape))
-                if not shapes.fits(values[-1], shape):
-                    found = shapes.describe(shapes.shape_of(values[-1]))
-                    raise InputError(f"expected {shapes.describe(shape)}, but got {found}")
+                coercion.require_fit(value, shape)
         return values
 
 
@@ -127,16 +121,3 @@ def _own(results: Sequence[Value]) -> list[Value]:
     return list(
         shapes.map_tree(lambda leaf: leaf if leaf is None or leaf.flags.writeable else leaf.copy(), tuple(results))
     )
-
-
-def _as_value(argument: Any, shape: Shape) -> Value:
-    if not isinstance(shape, ArrayShape) and isinstance(argument, tuple | list) and len(argument) == len(shape):
-        return tuple(map(_as_value, argument, shape))
-    if isinstance(argument, tuple):
-        return tuple(_as_value(each, ()) for each in argument)
-    if type(argument) in (bool, int, float, complex) and isinstance(shape, ArrayShape) and shape.type is not TOKEN:
-        return inline.array_of(argument, ArrayShape(shape.type))
-    try:
-        return None if argument is None else np.asarray(argument)
-    except ValueError as error:
-        raise InputError(f"it is not an array: {error}") from None

@@ -8,27 +8,28 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from xla_runner.checking import inputs, loop, plugins
+from xla_runner.checking import inputs, loop, overwriting, plugins
 from xla_runner.checking.loop import Listener
 from xla_runner.checking.options import Options
 from xla_runner.checking.outcome import Outcome
+from xla_runner.checking.sources import Source
 from xla_runner.checking.trial import Trial
-from xla_runner.errors import InputError, RunnerError, TimeLimitError, located
+from xla_runner.errors import InputError, RunnerError, TimeLimitError, located, printable
 from xla_runner.hlo import loading
 from xla_runner.hlo.module import Module
 from xla_runner.literals import shapes
-from xla_runner.literals.formats import LiteralFile
-from xla_runner.literals.records import Iteration, split_devices
 from xla_runner.literals.shapes import Value
 from xla_runner.platforms.base import Arguments
 from xla_runner.proto.report_pb2 import Bounds, Report
 from xla_runner.rounding.behaviour import Trait
 from xla_runner.verdicts import pooling
 from xla_runner.verdicts.verdict import Verdict
+from xla_runner.worker import environment
 
 _ONLY_NONFINITE = "the generated inputs leave only NaN or infinity; set ranges with --arg, or pass --inputs"
 # How long a loop that made-up constants steer may run, unless a timeout is given.
 _STEERED_TIMEOUT = 10.0
+_WITHOUT_XLA = {"interpreter", "iree", "none"}
 
 
 def check(module: loading.Source, **options: Any) -> Report:
@@ -51,58 +52,58 @@ def run_check(
     if replaying:
         options = replace(options, reference_platform="none")
     report = Report(
-        module=loading.name_of(source),
-        platform=options.platform,
-        reference="record" if replaying else options.reference_platform,
+        module=printable(loading.name_of(source)),
+        platform=printable(options.platform),
+        reference="record" if replaying else printable(options.reference_platform),
         bounds=options.bounds and Bounds(**options.bounds._asdict()),
     )
+    path = source.path if isinstance(source, Module) else loading.path_of(source)
     try:
         plugins.load_all(options.plugins)
+        overwriting.guard(options.record, overwriting.Kind.RECORD, [*filter(None, [path]), *options.files])
         module = loading.load(source, options.reading)
-        report.module = module.name
+        report.module = printable(module.name)
         with located(module.name):
-            Check(module, options, report, replaying).run(listener)
+            work = Check(module, options, report, replaying)
+            work.run(listener)
+        if report.verdict in (Verdict.MISMATCH, Verdict.INCONCLUSIVE) and path:
+            report.reproduce = work.reproduction(path)
     except RunnerError as error:
         report.verdict, report.reason = Verdict.ERROR, str(error)
         report.status = error.status
     except MemoryError:
         report.verdict, report.reason = Verdict.ERROR, f"{report.module}: out of memory"
-    if report.verdict in (Verdict.MISMATCH, Verdict.INCONCLUSIVE) and (
-        path := source.path if isinstance(source, Module) else loading.path_of(source)
-    ):
-        report.reproduce = _reproduction(path, options, report, replaying)
     report.seconds = round(time.perf_counter() - started, 4)
     return report
-
-
-def _reproduction(path: Path, options: Options, report: Report, replaying: bool) -> str:
-    if replaying:
-        rest = replace(options, inputs=None, reference_platform=Options.reference_platform)
-        return rest.command("replay", path, *filter(None, [options.inputs]))
-    if options.iterations and report.outputs:
-        options = replace(options, iterations=max(each.iteration for each in report.outputs) + 1)
-    return options.command("run", path)
 
 
 class Check:
     """Where one module's arguments come from, and what its iterations add up to."""
 
     def __init__(self, module: Module, options: Options, report: Report, replaying: bool = False) -> None:
-        self._report, self._replaying = report, replaying
+        self._report, self._replaying, self._asked = report, replaying, options
         self._generator = inputs.Generator(module, options.seed, options.edge_cases, options.arguments)
-        self._stored = _stored_iterations(module, options)
+        self._stored = stored = Source(module, options)
         self._needs_positive = False
-        report.notes.extend(module.notes)
-        if replaying and self._stored is None:
+        # The iterations in which only a snapshot's result was wrong.
+        self._wrongly_recorded: set[int] = set()
+        report.notes.extend([*module.notes, *stored.notes])
+        if replaying and not (stored or stored.is_the_users):
             raise InputError("it is not a snapshot, so replay needs a record as well")
-        if self._stored is None:
-            report.seed = options.seed
-        elif options.edge_cases:
+        if options.edge_cases and (stored.is_the_users or replaying):
             raise InputError("edge cases are mixed into generated arguments, but these are given")
-        self.count = options.iterations or (1 if self._stored is None else len(self._stored))
-        if self._stored is not None and not 0 < self.count <= len(self._stored):
-            raise InputError(f"{self.count or 1} iterations are needed, but the inputs hold {len(self._stored)}")
+        # Edge cases need a generated set, after the recorded ones.
+        self.count = options.iterations or len(stored) + options.edge_cases or 1
+        if (stored.is_the_users or replaying) and self.count > len(stored):
+            raise InputError(f"{self.count} iterations are needed, but the inputs hold {len(stored)}")
+        if self.count > len(stored):
+            report.seed = options.seed
+        elif self.count < len(stored) and not stored.is_the_users:
+            report.notes.append(f"only the first {self.count:,} of {len(stored):,} recorded executions were run")
+        if (flags := environment.xla_flags()) and {options.platform, options.reference_platform} - _WITHOUT_XLA:
+            report.notes.append(f"XLA_FLAGS applied: {flags}")
         self._steered = bool(module.elided) and self._generator.elided_steer_loops
+        self._has_made_up_constants = bool(module.elided)
         if module.elided:
             if options.reference_platform == "none" and not replaying:
                 module.require_constants()
@@ -112,31 +113,61 @@ class Check:
             options = replace(options, timeout=_STEERED_TIMEOUT)
         self.module, self.options = self._generator.with_constants(), options
 
+    def reproduction(self, path: Path) -> str:
+        """A command that shows the report's verdict again."""
+        options, last = self._asked, max((each.iteration for each in self._report.outputs), default=0)
+        as_replay = replace(options, inputs=None, iterations=None, reference_platform=Options.reference_platform)
+        if self._replaying:
+            return as_replay.command("replay", path, *filter(None, [options.inputs]))
+        if options.executions and last < len(self._stored) and not self._stored.is_the_users:
+            snapshot = self._stored[last].snapshot
+            if last in self._wrongly_recorded:
+                on_reference = replace(as_replay, platform="interpreter", xla_flags={}, edge_cases=False)
+                return on_reference.command("replay", path, snapshot)
+            return replace(options, inputs=snapshot, iterations=None, edge_cases=False).command("run", path)
+        if options.iterations or options.executions:
+            options = replace(options, iterations=last + 1)
+        return options.command("run", path)
+
     def given(self, number: int) -> tuple[Arguments, Sequence[Value] | None]:
         """An iteration's arguments, and when replaying its stored answer."""
-        if self._stored is None:
+        if number >= len(self._stored):
             return self._generator.arguments(number), None
-        iteration, module = self._stored[number], self.module
-        origin = self._stored.path if isinstance(self._stored, LiteralFile) else "the inputs"
-        with located(f"{origin}: iteration {number}" if len(self._stored) > 1 else origin):
-            arguments = self._generator.arguments(number, inputs.arguments_from(iteration, module))
-            if not self._replaying:
-                return arguments, None
-            answer = None if iteration.plain else iteration.answer
-            # A snapshot is first written with an empty tuple, which stays if the program dies.
-            if answer is None or (shapes.identical(answer.value, ()) and module.result_shape != ()):
-                raise InputError("it holds no result to compare with; check it with `xla-runner run`")
-            with located("the stored answer"):
-                return arguments, split_devices(
-                    shapes.rebuilt(answer.value, module.result_shape), module.result_shape, module.devices
-                )
+        stored = self._stored[number]
+        arguments = self._generator.arguments(number, stored.arguments(self.module))
+        if not self._replaying:
+            return arguments, None
+        if (answer := stored.answer(self.module)) is None:
+            raise InputError(f"{stored.origin}: it holds no result to compare with; check it with `xla-runner run`")
+        return arguments, answer
+
+    def _with_recorded_result(self, trial: Trial, number: int, outcome: Outcome) -> Outcome:
+        """What a snapshot holds is what the user's program really got, so it must be right as well."""
+        is_comparable = not (self.options.arguments or self._has_made_up_constants or self._replaying)
+        if self._stored.is_the_users or not is_comparable or outcome.expected is None:
+            return outcome
+        stored = self._stored[number]
+        recorded = stored.answer(self.module)
+        if recorded is None or shapes.identical(tuple(recorded), tuple(outcome.result or ())):
+            return outcome
+        judged = trial.judged(outcome.arguments, recorded, outcome.expected)
+        if judged.verdict.passes or judged.verdict.rank <= outcome.verdict.rank:
+            return outcome
+        self._wrongly_recorded.add(number)
+        judged.notes.append(
+            f"this verdict is on the result that {stored.origin} holds; a new run on {self.options.platform} "
+            f"gives {outcome.verdict}"
+        )
+        return judged
 
     def outcome(self, trial: Trial, number: int) -> Outcome:
+        if number < len(self._stored):
+            return self._with_recorded_result(trial, number, trial.run(*self.given(number), measures=not number))
         # Once small positive inputs were needed, they take turns with the usual ones.
         self._generator.positive = self._needs_positive and number % 2 == 0
         outcome = self._weighed(trial, trial.run(*self.given(number), measures=not number))
         only_nonfinite = any(each.reason == _ONLY_NONFINITE for each in outcome.outputs)
-        may_retry = self._stored is None and not number and not self.options.edge_cases
+        may_retry = number == len(self._stored) and not self.options.edge_cases
         if only_nonfinite and outcome.verdict == Verdict.INCONCLUSIVE and may_retry:
             self._generator.positive = self._needs_positive = True
             first, outcome = outcome.outputs, self._weighed(trial, trial.run(*self.given(number), measures=True))
@@ -149,7 +180,7 @@ class Check:
 
     def _weighed(self, trial: Trial, outcome: Outcome) -> Outcome:
         """A pass that compared nothing is no pass. NaN counts as an answer where the user chose the inputs."""
-        chosen = self._stored is not None or len(self.options.arguments) == len(self.module.parameter_shapes)
+        chosen = len(self.options.arguments) == len(self.module.parameter_shapes)
         if chosen or self.options.bounds or outcome.expected is None:
             return outcome
         paths = [path for path, _ in shapes.leaf_paths(self.module.result_shape)]
@@ -179,9 +210,3 @@ class Check:
                 raise
             report.verdict = Verdict.INCONCLUSIVE
             report.reason = f"elided constants steer its loops ({error}); dump it with --xla_dump_large_constants"
-
-
-def _stored_iterations(module: Module, options: Options) -> "LiteralFile | list[Iteration] | None":
-    if options.inputs is None and module.literals is not None:
-        return [module.literals]
-    return options.stored_iterations

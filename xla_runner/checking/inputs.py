@@ -15,7 +15,7 @@ from xla_runner.errors import InputError, located
 from xla_runner.hlo import editing, sharding
 from xla_runner.hlo.dataflow import Flow
 from xla_runner.hlo.module import Module, parameters, shape_of
-from xla_runner.literals import inline, shapes
+from xla_runner.literals import coercion, inline, shapes
 from xla_runner.literals.formats import LiteralFile
 from xla_runner.literals.records import Iteration, split_devices
 from xla_runner.literals.shapes import ArrayShape, Shape, Value
@@ -171,10 +171,8 @@ def _from_setting(setting: Any, shape: Shape, stream: Stream) -> Value:
         if not stored.plain or stored.answer is None:
             raise InputError("the file holds whole iterations; pass it as --inputs")
         setting = shapes.rebuilt(stored.answer.value, shape)
-    if isinstance(setting, np.ndarray | np.generic | tuple):
-        return split_devices(
-            shapes.map_tree(lambda leaf: leaf if leaf is None else np.asarray(leaf), setting), shape, 1
-        )[0]
+    if isinstance(setting, tuple) or hasattr(setting, "dtype"):
+        return split_devices(coercion.as_value(setting, shape), shape, 1)[0]
     found = _DISTRIBUTION.fullmatch(str(setting).strip())
     if not found:
         return inline.parse(str(setting), shape)

@@ -9,16 +9,16 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from xla_runner.errors import InputError
+from xla_runner.errors import InputError, printable
 from xla_runner.hlo.reading import Reading
 from xla_runner.limits import DEFAULT_TIMEOUT
-from xla_runner.literals import shapes
+from xla_runner.literals import coercion
 from xla_runner.literals.formats import LiteralFile
 from xla_runner.literals.records import Iteration, Literal
+from xla_runner.literals.shapes import Shape
 from xla_runner.platforms.base import Settings, flag_strings
 from xla_runner.verdicts.comparison import Bounds
+from xla_runner.worker import environment
 
 # The flag of each option that takes several NAME=VALUE pairs or names.
 _REPEATED = {
@@ -28,6 +28,7 @@ _REPEATED = {
     "reference_xla_flags": "--reference-xla-flag",
     "plugins": "--plugin",
 }
+_NO_PART_IN_A_VERDICT = ("record", "detailed", "run_passes", "run_reference_passes", "executions")
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,8 @@ class Options:
     reference_platform: str = "interpreter"
     # A literal file, or one list of arguments for each iteration.
     inputs: "os.PathLike[str] | str | Sequence[Sequence[Any]] | None" = None
+    # The snapshots that a dump holds of the module. Their arguments run, and their results are checked too.
+    executions: Sequence[Path] = ()
     # A value, range, distribution or file for single parameters, by name or number.
     arguments: Mapping[Any, Any] = field(default_factory=dict)
     iterations: int | None = None
@@ -89,24 +92,31 @@ class Options:
 
     @property
     def reading(self) -> Reading:
-        stored = self.stored_iterations
-        given = None if stored is None or not len(stored) else lambda: stored[0]
         counts = self.replicas, self.partitions
+        given = self._first_given if self.inputs else None
         return Reading(self.input_format, self.function, *counts, self.dims, self.platform, given)
 
+    def _first_given(self) -> Iteration:
+        return (self.given_iterations() or [Iteration()])[0]
+
     @cached_property
-    def stored_iterations(self) -> "LiteralFile | list[Iteration] | None":
-        if self.inputs is None:
-            return None
-        if isinstance(self.inputs, str | os.PathLike):
-            return LiteralFile(Path(self.inputs))
-        if not all(isinstance(each, tuple | list) for each in self.inputs):
+    def _file_of_inputs(self) -> LiteralFile | None:
+        return LiteralFile(Path(self.inputs)) if isinstance(self.inputs, str | os.PathLike) else None
+
+    def given_iterations(self, declared: Sequence[Shape] = ()) -> "LiteralFile | list[Iteration] | None":
+        """Python's numbers take the types of the `declared` parameters."""
+        if self.inputs is None or isinstance(self.inputs, str | os.PathLike):
+            return self._file_of_inputs
+        if not isinstance(self.inputs, tuple | list) or not all(isinstance(each, tuple | list) for each in self.inputs):
             raise InputError("inputs must be a path, or hold one list of arguments for each iteration")
-        arrays = [
-            shapes.map_tree(lambda leaf: leaf if leaf is None else np.asarray(leaf), tuple(each))
-            for each in self.inputs
-        ]
-        return [Iteration([Literal.of(value) for value in each]) for each in arrays]
+        return [Iteration(list(map(Literal.of, coercion.as_arguments(each, declared)))) for each in self.inputs]
+
+    @property
+    def files(self) -> list[Path]:
+        """Those that a check reads, besides its module."""
+        settings = [str(each).removeprefix("@") for each in self.arguments.values() if _names_a_file(each)]
+        named = [self.inputs] if isinstance(self.inputs, str | os.PathLike) else []
+        return [Path(each).expanduser() for each in (*named, *self.executions, *settings, *self.plugins)]
 
     @property
     def settings(self) -> Settings:
@@ -118,27 +128,35 @@ class Options:
 
     def command(self, *words: object) -> str:
         """`xla-runner WORDS` with the flags that give these options; empty if arrays were passed in."""
-        line, defaults = (
-            [
-                "xla-runner",
-                *(f"./{word}" if str(word).startswith("-") and word != "-" else str(word) for word in words),
-            ],
-            Options(),
-        )
-        if not isinstance(self.inputs, str | os.PathLike | None) or any(
-            hasattr(each, "dtype") for each in self.arguments.values()
-        ):
+        has_arrays = any(hasattr(each, "dtype") for each in self.arguments.values())
+        if has_arrays or not isinstance(self.inputs, str | os.PathLike | None):
             return ""
-        for name in (each.name for each in fields(self)):
-            value, flag = getattr(self, name), _REPEATED.get(name, f"--{name.replace('_', '-')}")
-            if name in ("record", "detailed", "run_passes", "run_reference_passes") or value == getattr(defaults, name):
-                continue
-            if isinstance(value, Mapping):
-                line += [f"{flag}={key}={item}" for key, item in value.items()]
-            else:
-                line += (
-                    [flag]
-                    if value is True
-                    else [f"{flag}={item}" for item in (value if name == "plugins" else [value])]
-                )
-        return shlex.join(line)
+        operands = [f"./{word}" if str(word).startswith("-") and str(word) != "-" else str(word) for word in words]
+        flags = [
+            flag for each in fields(self) if each.name not in _NO_PART_IN_A_VERDICT for flag in self._flags(each.name)
+        ]
+        return environment.shell_prefix() + " ".join(map(_quoted, ["xla-runner", *operands, *flags]))
+
+    def _flags(self, name: str) -> list[str]:
+        value, flag = getattr(self, name), _REPEATED.get(name, f"--{name.replace('_', '-')}")
+        if value == getattr(_DEFAULTS, name):
+            return []
+        if isinstance(value, Mapping):
+            return [f"{flag}={key}={item}" for key, item in value.items()]
+        if value is True:
+            return [flag]
+        return [f"{flag}={item}" for item in (value if name in _REPEATED else [value])]
+
+
+_DEFAULTS = Options()
+
+
+def _names_a_file(setting: object) -> bool:
+    return isinstance(setting, Path) or (isinstance(setting, str) and setting.startswith("@"))
+
+
+def _quoted(word: str) -> str:
+    if printable(word) == word:
+        return shlex.quote(word)
+    # Only this form of quoting can name bytes that are not UTF-8.
+    return "$'" + printable(word.replace("\\", "\\\\").replace("'", "\\'")) + "'"

@@ -4,10 +4,11 @@ import re
 import time
 from pathlib import Path
 
+from xla_runner import files
 from xla_runner.checking import loop
 from xla_runner.checking.options import Options
 from xla_runner.checking.outcome import Judgement
-from xla_runner.errors import InputError, RunnerError
+from xla_runner.errors import InputError, RunnerError, printable
 from xla_runner.literals import shapes
 from xla_runner.literals.formats import SUFFIXES, LiteralFile
 from xla_runner.literals.shapes import Value
@@ -42,11 +43,11 @@ def compare(
             reason = f"{lacking} has no file that goes with it"
             reports.append(
                 Report(
-                    module=str(present),
+                    module=printable(present),
                     verdict=Verdict.MISMATCH,
-                    reason=reason,
-                    platform=str(first),
-                    reference=str(second),
+                    reason=printable(reason),
+                    platform=printable(first),
+                    reference=printable(second),
                 )
             )
     return reports
@@ -55,8 +56,8 @@ def compare(
 def _by_key(folder: Path) -> dict[str, Path]:
     """The multihost runner's files pair by device and literal, whatever their task; others by name."""
     found: dict[str, Path] = {}
-    for path in sorted(folder.rglob("*")):
-        if path.is_file() and path.suffix in (*SUFFIXES, ".gz") and not path.name.startswith("."):
+    for path in files.walk(folder):
+        if path.suffix in (*SUFFIXES, ".gz") and not path.name.startswith("."):
             numbers = re.findall(r"(?:device|literal)_\d+", path.name)
             name = ".".join(numbers) if any(each.startswith("literal") for each in numbers) else path.stem
             key = str(path.parent.relative_to(folder) / name)
@@ -88,9 +89,9 @@ def _pair(first: LiteralFile, second: LiteralFile | None, number: int) -> tuple[
 def _compare_files(actual: Path, expected: Path | None, bounds: Bounds | None) -> Report:
     started = time.perf_counter()
     report = Report(
-        module=str(actual),
-        platform=actual.name if expected else "result",
-        reference=str(expected or "reference_result"),
+        module=printable(actual),
+        platform=printable(actual.name) if expected else "result",
+        reference=printable(expected or "reference_result"),
         bounds=bounds and report_pb2.Bounds(**bounds._asdict()),
     )
     try:

@@ -35,10 +35,15 @@ class Module:
     literals: Iteration | None = None
     # It was read from StableHLO or another MLIR dialect.
     from_mlir: bool = False
+    # The user's own StableHLO, changed only as running it needs. Back ends that take StableHLO get this.
+    stablehlo: bytes | None = None
     # What a report should say about how the module was read.
     notes: tuple[str, ...] = ()
 
     def replace(self, **changes: Any) -> "Module":
+        if "proto" in changes:
+            # An edited module is no longer the program that the user wrote.
+            changes.setdefault("stablehlo", None)
         return dataclasses.replace(self, **changes)
 
     @cached_property

@@ -44,6 +44,11 @@ class LiteralFile:
         with located(f"{self.path}: iteration {number}" if len(self) > 1 else self.path):
             return decode()
 
+    @property
+    def is_plain(self) -> bool:
+        """Whether its values have no roles. A long record is not decoded to find out."""
+        return len(self) == 1 and self[0].plain
+
     def __iter__(self) -> Iterator[Iteration]:
         return map(self.__getitem__, range(len(self)))
 
@@ -130,6 +135,13 @@ def write(file: BinaryIO, path: Path, iterations: Sequence[Iteration], kind: str
         chunks = tensors.encode(value for value in values if value is not None)
     encoding = messages.encoding_for(path)
     file.writelines(chunks if encoding == "binary" else [messages.render(b"".join(chunks), MESSAGES[kind], encoding)])
+
+
+def stays_plain(path: Path, iterations: Sequence[Iteration], kind: str) -> bool:
+    """Whether `write` gives values without roles."""
+    if path.suffix == ".npz":
+        return len(iterations) == 1 and iterations[0].plain
+    return path.suffix in (".npy", ".txt") or kind not in ("record", "iteration")
 
 
 def _only_literal(iteration: Iteration, path: Path) -> Literal:

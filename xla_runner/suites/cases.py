@@ -5,18 +5,21 @@ import hashlib
 import io
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from xla_runner import files
+from xla_runner.checking import inherited_flags, overwriting
 from xla_runner.checking.check import run_check
 from xla_runner.checking.loop import Listener
 from xla_runner.checking.options import Options
 from xla_runner.checking.outcome import Outcome
-from xla_runner.errors import InputError
+from xla_runner.errors import InputError, printable
+from xla_runner.hlo.finding import Found
 from xla_runner.literals import formats
+from xla_runner.platforms.base import flag_strings
 from xla_runner.proto.report_pb2 import Report
 from xla_runner.verdicts.verdict import Verdict
 
@@ -30,12 +33,28 @@ class Result(NamedTuple):
 @dataclass(frozen=True)
 class Case:
     action: Literal["run", "replay", "check", "record", "update"]
-    module: Path
+    found: Found
     # Keywords of Options; only those that the user gave.
     options: Mapping[str, Any]
     keep_failure: bool = False
 
+    @property
+    def module(self) -> Path:
+        return self.found.path
+
+    def _checked(self, listener: Listener) -> Report:
+        options, notes = Options(**self.options, executions=self.found.executions), list(self.found.notes)
+        if self.found.flags_file:
+            given = flag_strings(options.xla_flags)
+            inherited, said = inherited_flags.of_dump(self.found.flags_file, options.platform, given)
+            options, notes = replace(options, xla_flags=inherited | given), notes + said
+        report = run_check(self.module, options, self.action == "replay", listener)
+        report.notes.extend(notes)
+        return report
+
     def run(self, listener: Listener | None = None) -> Result:
+        if self.found.problem:
+            return self.failed("", self.found.problem)
         failing = io.BytesIO()
 
         def watch(number: int, count: int, outcome: Outcome) -> None:
@@ -45,7 +64,7 @@ class Case:
                 listener(number, count, outcome)
 
         if self.action in ("run", "replay"):
-            report = run_check(self.module, Options(**self.options), self.action == "replay", watch)
+            report = self._checked(watch)
         else:
             from xla_runner.suites import goldens
 
@@ -56,11 +75,11 @@ class Case:
         platform = self.options.get("platform", Options.platform)
         return Result(
             Report(
-                module=str(self.module),
+                module=printable(self.module),
                 verdict=Verdict.ERROR,
                 platform=platform,
                 status=status,
-                reason=f"{self.module}: {reason}",
+                reason=printable(f"{self.module}: {reason}"),
             )
         )
 
@@ -68,6 +87,7 @@ class Case:
         from xla_runner.suites.goldens import Golden
 
         named = [self.module, Path(re.sub(r"#\d+$", "", str(self.module))), *self._option_paths()]
+        named += filter(None, (*self.found.executions, self.found.flags_file))
         if self.action == "check":
             named += [Golden(self.module).record, Golden(self.module).manifest]
         return [path for path in dict.fromkeys(named) if path.is_file()]
@@ -91,11 +111,14 @@ class Case:
             for name, each in options.get("arguments", {}).items()
         }
         options["plugins"] = [str(move(each)) if each.endswith(".py") else each for each in options.get("plugins", ())]
-        return replace(self, module=move(self.module), options=options)
+        flags_file = self.found.flags_file and move(self.found.flags_file)
+        executions = tuple(map(move, self.found.executions))
+        found = replace(self.found, path=move(self.module), executions=executions, flags_file=flags_file)
+        return replace(self, found=found, options=options)
 
 
-def chosen(paths: Sequence[Path], patterns: Sequence[str], shard: tuple[int, int] | None) -> list[Path]:
-    """The paths that match any pattern, and of those every Nth from the Ith on."""
+def chosen(modules: Sequence[Found], patterns: Sequence[str], shard: tuple[int, int] | None) -> list[Found]:
+    """Those whose paths match any pattern, and of those every Nth from the Ith on."""
 
     def matches(path: Path, pattern: str) -> bool:
         if not re.search(r"[*?\[]", pattern):
@@ -105,17 +128,26 @@ def chosen(paths: Sequence[Path], patterns: Sequence[str], shard: tuple[int, int
         )
 
     if patterns:
-        paths = [path for path in paths if any(matches(path, pattern) for pattern in patterns)]
-        if not paths:
+        modules = [each for each in modules if any(matches(each.path, pattern) for pattern in patterns)]
+        if not modules:
             raise InputError(f"no module matches {' or '.join(patterns)}, so nothing would be checked")
-    return list(paths[shard[0] - 1 :: shard[1]] if shard else paths)
+    return list(modules[shard[0] - 1 :: shard[1]] if shard else modules)
 
 
-def save_failure(folder: Path, module: Path, record: bytes) -> Path:
+def _plain_name(module: Path) -> str:
+    return re.sub(r"[^\w.-]+", "_", module.stem).lstrip(".")[:100]
+
+
+def is_saved_failure(path: Path, modules: Iterable[Path]) -> bool:
+    found = re.fullmatch(r"(.*)-[0-9a-f]{8}\.pb", path.name)
+    return found is not None and found[1] in map(_plain_name, modules)
+
+
+def save_failure(folder: Path, module: Path, record: bytes, inputs: Sequence[Path]) -> Path:
     """Under a name that only the module's own path decides, and that cannot lead out of `folder`."""
-    name = re.sub(r"[^\w.-]+", "_", module.stem).lstrip(".")[:100]
-    path = folder / f"{name}-{hashlib.sha256(os.fsencode(module)).hexdigest()[:8]}.pb"
+    path = folder / f"{_plain_name(module)}-{hashlib.sha256(os.fsencode(module)).hexdigest()[:8]}.pb"
     folder.mkdir(parents=True, exist_ok=True)
+    overwriting.guard(path, overwriting.Kind.RECORD, inputs)
     with files.replacing(path) as file:
         file.write(record)
     return path

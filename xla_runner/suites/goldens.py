@@ -9,12 +9,13 @@ from pathlib import Path
 from typing import Any
 
 from xla_runner import files
-from xla_runner.checking import inputs
+from xla_runner.checking import inputs, overwriting
 from xla_runner.checking.check import run_check
 from xla_runner.checking.loop import Listener
 from xla_runner.checking.options import Options
 from xla_runner.checking.outcome import Outcome
-from xla_runner.errors import InputError, RunnerError
+from xla_runner.checking.overwriting import Kind
+from xla_runner.errors import InputError, RunnerError, printable
 from xla_runner.hlo import finding, loading
 from xla_runner.hlo.fingerprint import fingerprint
 from xla_runner.hlo.module import Module
@@ -24,7 +25,7 @@ from xla_runner.literals.records import Iteration
 from xla_runner.platforms import registry
 from xla_runner.platforms.base import flag_strings
 from xla_runner.proto.report_pb2 import Report
-from xla_runner.suites import manifest
+from xla_runner.suites import cases, manifest
 from xla_runner.suites.manifest import Manifest
 from xla_runner.verdicts import judging
 from xla_runner.verdicts.comparison import Bounds
@@ -56,22 +57,40 @@ class Golden:
 
 def modules_in(folder: Path) -> list[Path]:
     """Every module under `folder`, and one that does not exist for each golden that has lost its own."""
-    if folder.is_file() and finding.is_module_file(folder):
+    if finding.is_module_file(folder) and not folder.is_dir():
         return [folder]
     if not folder.is_dir():
         raise InputError(f"{folder}: there is no such folder")
-    entries = [path for path in folder.rglob("*") if path.is_file() and not path.name.startswith(".")]
+    entries = [path for path in files.walk(folder) if not path.name.startswith(".")]
     by_record: dict[Path, Path] = {}
-    for module in sorted(filter(finding.is_module_file, entries)):
+    for module in filter(finding.is_module_file, entries):
         if by_record.setdefault(Golden(module).record, module) != module:
             raise InputError(f"{by_record[Golden(module).record]} and {module} would share one record; rename one")
     for path in entries:
-        if path.name.endswith(_MANIFEST_SUFFIX):
-            orphan = Golden(path.with_name(path.name.removesuffix(_MANIFEST_SUFFIX) + ".hlo"))
+        if not path.exists() and not path.suffix:
+            raise InputError(f"{path}: it is a symbolic link that leads nowhere, so goldens may be missing")
+        is_known = finding.is_module_file(path) or path in by_record or cases.is_saved_failure(path, by_record.values())
+        if not is_known and (orphan := orphaned(path)):
             by_record.setdefault(orphan.record, orphan.module)
     if not by_record:
         raise InputError(f"{folder}: empty folder: it holds no module, so nothing would be checked")
     return sorted(by_record.values())
+
+
+def orphaned(path: Path) -> Golden | None:
+    """The golden that a manifest or a record belongs to, on the assumption that its module is gone."""
+    if path.name.endswith(_MANIFEST_SUFFIX):
+        return Golden(path.with_name(path.name.removesuffix(_MANIFEST_SUFFIX) + ".hlo"))
+    if path.suffix == ".pb" and (not path.exists() or _is_a_record(path)):
+        return Golden(path.with_suffix(".hlo"))
+    return None
+
+
+def _is_a_record(path: Path) -> bool:
+    try:
+        return not loading.holds_module(path) and not LiteralFile(path).is_plain
+    except InputError:
+        return False
 
 
 def _sha256(path: Path) -> str:
@@ -94,12 +113,12 @@ def _attempt(golden: Golden, given: Mapping[str, Any], action: Callable[[Manifes
         if golden.module.exists():
             report = action(manifest.read(golden.manifest))
         else:
-            report = Report(
-                verdict=Verdict.ERROR, status="missing module", reason=f"{golden.manifest}: its module is gone"
-            )
+            left = golden.manifest if golden.manifest.exists() else golden.record
+            reason = printable(f"{left}: its module is gone")
+            report = Report(verdict=Verdict.ERROR, status="missing module", reason=reason)
     except RunnerError as error:
         report = Report(verdict=Verdict.ERROR, reason=str(error))
-    report.module, report.platform = str(golden.module), given.get("platform", Options.platform)
+    report.module, report.platform = printable(golden.module), given.get("platform", Options.platform)
     report.seconds = round(time.perf_counter() - started, 4)
     return report
 
@@ -120,16 +139,22 @@ def check(path: Path, given: Mapping[str, Any], listener: Listener | None = None
         stored = found or Manifest()
         if not golden.record.exists():
             reason = f"{path}: there is no {golden.record.name}; make it with `xla-runner golden record`"
-            return Report(verdict=Verdict.ERROR, status="missing golden", reason=reason)
+            return Report(verdict=Verdict.ERROR, status="missing golden", reason=printable(reason))
         options = replace(_options(stored, given), inputs=golden.record, iterations=None, edge_cases=False, seed=0)
         module = loading.load(path, options.reading)
         if _has_changed(golden, module, stored):
             reason = "it no longer computes what was recorded; if that is meant, run `xla-runner golden update`"
             return Report(verdict=Verdict.MISMATCH, status="changed module", reason=reason)
+        held = len(LiteralFile(golden.record))
+        if held < (stored.iterations or 0):
+            reason = printable(
+                f"{golden.record.name} holds {held} of the {stored.iterations} iterations that were recorded"
+            )
+            return Report(verdict=Verdict.MISMATCH, status="changed answer", reason=reason)
         report = run_check(module, options, replaying=True, listener=listener)
         if not Verdict(report.verdict).agrees and stored.record_sha256 not in (None, _sha256(golden.record)):
             report.status = "changed answer"
-            report.reason = report.reason or f"{golden.record.name} is not the file that was recorded"
+            report.reason = report.reason or printable(f"{golden.record.name} is not the file that was recorded")
         elif stored.expected_failure and options.platform != "interpreter":
             _expect_failure(report, stored.expected_failure)
         elif report.verdict == Verdict.MISMATCH:
@@ -169,6 +194,9 @@ def update(path: Path, given: Mapping[str, Any], listener: Listener | None = Non
         stored = found or Manifest()
         if not golden.record.exists():
             return _store(golden, stored, given, None, listener)
+        # A damaged record is replaced, but not another kind of file that happens to have its name.
+        if not found and overwriting.kind_of(golden.record) is not Kind.OTHER:
+            overwriting.guard(golden.record, Kind.RECORD)
         if found and not given.keys() & {*_KEPT, "arguments", "inputs", "expected_failure"}:
             before = check(path, {name: value for name, value in given.items() if not name.startswith("reference")})
             if Verdict(before.verdict).agrees or before.status == "expected failure":
@@ -200,7 +228,7 @@ def _store(
     changes = ["the module changed"] if old and _has_changed(golden, module, stored) else []
     regenerate = given.keys() & {"seed", "iterations", "edge_cases", "inputs"}
     run = options
-    if old and not regenerate and _still_fits(old, module):
+    if old and not regenerate and len(old) >= (stored.iterations or 0) and _still_fits(old, module):
         run = replace(options, inputs=old.path, iterations=None, edge_cases=False)
     elif old:
         changes.append("the arguments are new")

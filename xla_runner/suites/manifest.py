@@ -1,6 +1,7 @@
 """NAME.golden.toml: the small text file that says how a golden was made."""
 
 import json
+import os
 import tomllib
 from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
@@ -35,7 +36,7 @@ class Manifest:
 
 
 def read(path: Path) -> Manifest | None:
-    if not path.exists():
+    if not os.path.lexists(path):
         return None
     with located(path):
         try:

@@ -1,22 +1,26 @@
-"""Talking to workers: one for each kind, started once, and again only after it dies."""
+"""Talking to workers: one for each kind and thread, started once, and again only after it dies."""
 
 import atexit
 import os
 import re
 import select
 import signal
+import socket
+import subprocess
 import threading
 import time
+import weakref
 from collections import deque
-from typing import Any
+from typing import Any, TypeAlias
 
-from xla_runner.errors import CrashError, RunnerError, TimeLimitError
+from xla_runner.errors import CrashError, InputError, RunnerError, TimeLimitError
 from xla_runner.limits import DEFAULT_TIMEOUT
-from xla_runner.worker import launch, messages
+from xla_runner.worker import environment, launch, messages
 from xla_runner.worker.launch import WorkerKind
 
 _STATUS_PREFIX = re.compile(r"^(?:[A-Z_]{5,}: )+")
 _FATAL_LINE = re.compile(r"^F\d{4} [^\]]*? (\S+:\d+\] .*)|^(LLVM ERROR: .*)", re.MULTILINE)
+_REFUSED_FLAG = re.compile(r"Unknown flags? in XLA_FLAGS.*|Couldn't interpret value .*|Illegal value for .*")
 
 
 class Reply:
@@ -38,6 +42,12 @@ class Reply:
         return self.value
 
 
+def _end(child: "subprocess.Popen[bytes]", connection: socket.socket) -> None:
+    child.kill()
+    connection.close()
+    child.wait()
+
+
 class Worker:
     def __init__(self, kind: WorkerKind) -> None:
         self._child, self._connection = launch.start(kind)
@@ -50,6 +60,7 @@ class Worker:
         self._log_reader = threading.Thread(target=self._log.extend, args=[self._child.stdout], daemon=True)
         self._log_reader.start()
         self.alive = True
+        self._ending = weakref.finalize(self, _end, self._child, self._connection)
         # Executables that nothing refers to any more; freed before the next compilation.
         self.unused: list[int] = []
 
@@ -102,6 +113,8 @@ class Worker:
         status = self._child.wait()
         self._log_reader.join()
         log = b"".join(self._log).decode(errors="replace").strip()
+        if refused := _REFUSED_FLAG.search(log):
+            return InputError(f"XLA does not take what XLA_FLAGS holds: {refused[0]}")
         if status > 0:
             return RunnerError(f"the worker stopped while {activity}: {log.rpartition(chr(10))[2]}")
         fatal = _FATAL_LINE.search(log)
@@ -113,27 +126,56 @@ class Worker:
     def stop(self, error: RunnerError | None = None) -> None:
         """End the process. Requests that are still open fail with `error`."""
         self.alive = False
-        self._child.kill()
-        self._connection.close()
-        self._child.wait()
+        self._ending()
         while self._pending:
             reply = self._pending.popleft()
             reply.done, reply.error = True, error or RunnerError("the worker was stopped")
+
+    def disown(self) -> None:
+        """Leave the process to whoever else has it."""
+        self.alive = False
+        self._ending.detach()
 
     @property
     def exited(self) -> bool:
         return not self.alive or self._child.poll() is not None
 
 
-_workers: dict[WorkerKind, Worker] = {}
-_workers_lock = threading.Lock()
+# A worker reads XLA_FLAGS once, so other flags need another.
+_Key: TypeAlias = tuple[WorkerKind, str]
+_MOST_SPARE = 8
+_everyone: "weakref.WeakSet[Worker]" = weakref.WeakSet()
+# Those of threads that have ended.
+_spare: deque[tuple[_Key, Worker]] = deque(maxlen=_MOST_SPARE)
+_spare_lock = threading.Lock()
+_this_thread = threading.local()
+
+
+class _Workers:
+    """One thread's own, so that a hang or a crash in another leaves its work alone."""
+
+    def __init__(self) -> None:
+        self.by_key: dict[_Key, Worker] = {}
+        weakref.finalize(self, _spare.extend, self.by_key.items())
+
+
+def _take_spare(key: _Key) -> Worker | None:
+    with _spare_lock:
+        entry = next((each for each in list(_spare) if each[0] == key and not each[1].exited), None)
+        if entry:
+            _spare.remove(entry)
+        return entry[1] if entry else None
 
 
 def worker(kind: WorkerKind = launch.DEFAULT) -> Worker:
-    with _workers_lock:
-        if kind not in _workers or _workers[kind].exited:
-            _workers[kind] = Worker(kind)
-        return _workers[kind]
+    if not hasattr(_this_thread, "workers"):
+        _this_thread.workers = _Workers()
+    own: dict[_Key, Worker] = _this_thread.workers.by_key
+    key = kind, environment.xla_flags()
+    if key not in own or own[key].exited:
+        own[key] = _take_spare(key) or Worker(kind)
+        _everyone.add(own[key])
+    return own[key]
 
 
 def call(request: str, activity: str, **arguments: Any) -> Any:
@@ -143,9 +185,15 @@ def call(request: str, activity: str, **arguments: Any) -> Any:
 
 @atexit.register
 def stop_all() -> None:
-    while _workers:
-        _workers.popitem()[1].stop()
+    for each in list(_everyone):
+        each.stop()
 
 
-# A forked child must not share its parent's connections.
-os.register_at_fork(after_in_child=_workers.clear)
+def _forget_all() -> None:
+    """A forked child must not share its parent's connections."""
+    for each in list(_everyone):
+        each.disown()
+    _everyone.clear()
+
+
+os.register_at_fork(after_in_child=_forget_all)

@@ -4,9 +4,11 @@ import os
 import socket
 import subprocess
 import sys
+from contextlib import suppress
 from typing import NamedTuple
 
 from xla_runner.errors import RunnerError
+from xla_runner.worker import environment
 
 # Makes this package importable, without the rest of our environment, under any Python.
 _BOOTSTRAP = """
@@ -35,13 +37,16 @@ _started_early: dict[WorkerKind, Process] = {}
 
 
 def start_early(kind: WorkerKind = DEFAULT) -> None:
-    if kind not in _started_early:
-        _started_early[kind] = start(kind)
+    # What stops it now stops it again when it is needed, and is reported then.
+    with suppress(RunnerError):
+        if kind not in _started_early:
+            _started_early[kind] = start(kind)
 
 
 def start(kind: WorkerKind) -> Process:
     if kind in _started_early:
         return _started_early.pop(kind)
+    variables = {"TF_CPP_MIN_LOG_LEVEL": "1", "OPENBLAS_NUM_THREADS": "1", **environment.for_a_back_end()}
     ours, theirs = socket.socketpair()
     package = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
     arguments = [package, str(theirs.fileno()), kind.backend, str(kind.devices)]
@@ -53,7 +58,7 @@ def start(kind: WorkerKind) -> Process:
                 stdout=subprocess.PIPE,
                 stderr=subprocess.STDOUT,
                 pass_fds=[theirs.fileno()],
-                env={"TF_CPP_MIN_LOG_LEVEL": "1", "OPENBLAS_NUM_THREADS": "1", **os.environ},
+                env=variables,
                 # Ctrl-C is ours to handle. The worker exits when its connection closes.
                 start_new_session=True,
             )

@@ -1,0 +1,56 @@
+"""The debug options with which a dumped module was compiled, as far as they can apply here."""
+
+import re
+from collections.abc import Mapping
+from functools import cache
+from pathlib import Path
+
+from xla_runner import files
+from xla_runner.errors import RunnerError, located
+from xla_runner.hlo import debug_options, loading
+from xla_runner.platforms import registry
+from xla_runner.platforms.base import Settings
+
+# A path on the machine that made the dump means nothing here, and XLA must not write there.
+_NAMES_A_PATH = re.compile(r"_(?:dir|directory|file|filename|from|path|to)$")
+_TRIVIAL = "HloModule trivial\nENTRY main { ROOT x = f32[] parameter(0) }"
+
+
+def _read(path: Path) -> dict[str, str]:
+    with located(path):
+        text = files.as_text(files.read(path)) if path.suffix != ".pb" else ""
+    if path.suffix == ".debug_options":
+        return debug_options.as_flags(debug_options.entries(text))
+    return debug_options.of_compile_options(text)[1]
+
+
+@cache
+def _accepts(platform: str, flags: tuple[tuple[str, str], ...]) -> bool:
+    """A dump may come from another release, which has other flags."""
+    try:
+        registry.compile_on(platform, loading.load(_TRIVIAL), Settings(dict(flags))).wait_until_compiled()
+    except RunnerError:
+        return False
+    return True
+
+
+def _listed(flags: Mapping[str, str]) -> str:
+    return ", ".join(f"{name}={value}" for name, value in flags.items())
+
+
+def of_dump(path: Path, platform: str, given: Mapping[str, str]) -> tuple[dict[str, str], list[str]]:
+    """The flags in the file `path` that apply under those that are `given`, and what a report should say of them."""
+    wanted = {
+        name: value
+        for name, value in _read(path).items()
+        if debug_options.may_change_results(name) and name not in given
+    }
+    applied = {name: value for name, value in wanted.items() if registry.is_xla(platform)}
+    applied = {name: value for name, value in applied.items() if not _NAMES_A_PATH.search(name)}
+    if applied and not _accepts(platform, tuple(applied.items())):
+        applied = {name: value for name, value in applied.items() if _accepts(platform, ((name, value),))}
+    left_out = {name: value for name, value in wanted.items() if name not in applied}
+    notes = [f"the dump's own flags were applied: {_listed(applied)}"] if applied else []
+    if left_out:
+        notes.append(f"these flags of the dump could not be applied on {platform}: {_listed(left_out)}")
+    return applied, notes
