@@ -36,10 +36,15 @@ def target(*names: str) -> Callable[[SomeRule], SomeRule]:
     return register
 
 
+def knows(instruction: Instruction) -> bool:
+    """Whether a custom call's target has a rule. That may still refuse the call's config."""
+    return instruction.custom_call_target in TARGETS
+
+
 @rule("custom-call")
 def _custom_call(b: Lowering, op: Op, *operands: Tree) -> Tree:
     name = op.proto.custom_call_target
-    if name not in TARGETS:
+    if not knows(op.proto):
         raise InputError(
             f"the interpreter does not know custom call {name!r}; define it with "
             f"@xla_runner.register_custom_call({name!r}) in a Python module, and pass that as --plugin MODULE"
