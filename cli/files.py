@@ -29,7 +29,7 @@ _MODULE_KINDS = ("module", "hlo-proto", "snapshot")
 @click.command()
 @click.argument("actual", type=flags.PATH, metavar="A")
 @click.argument("expected", type=flags.PATH, required=False, metavar="[B]")
-@flags.combined(flags.bounds, flags.html, flags.as_json)
+@flags.combined(flags.bounds, flags.recorded_on, flags.html, flags.as_json)
 def compare(actual: Path, expected: Path | None, **options: Any) -> int:
     """Compare literal files or folders, with B as the expected side.
 

@@ -80,6 +80,17 @@ reference = combined(
     click.option("--reference-platform", metavar="P", help="What to compare with, or `none`. Default: interpreter."),
     _pair_option("--reference-xla-flag", "reference_xla_flags", "An XLA debug option for the reference platform."),
 )
+reference_module = click.option(
+    "--reference-module",
+    type=PATH,
+    metavar="FILE",
+    help="The module that the reference runs, such as the one before a pass. Default: the same.",
+)
+recorded_on = click.option(
+    "--recorded-on",
+    metavar="P",
+    help="Where the stored answer was made: cpu, gpu, tpu or iree. Default: as the file says, or else cpu.",
+)
 bounds = combined(
     click.option(
         "--abs-error-bound",
@@ -155,7 +166,7 @@ suite = combined(
     html,
     as_json,
 )
-checking = combined(target, reference, inputs, generation, repeat, bounds, reading)
+checking = combined(target, reference, reference_module, inputs, generation, repeat, bounds, reading)
 
 
 def given(flags: dict[str, Any]) -> dict[str, Any]:

@@ -15,6 +15,7 @@ _print = click.option("--print", "print_values", is_flag=True, help="Print the a
 @click.argument("modules", nargs=-1, required=True, type=flags.PATH, metavar="MODULE...")
 @flags.checking
 @click.option("--record", type=flags.PATH, metavar="FILE", help="Write each iteration's arguments and results.")
+@flags.recorded_on
 @_print
 @flags.suite
 def run(modules: tuple[Path, ...], **options: Any) -> int:
@@ -34,7 +35,7 @@ def run(modules: tuple[Path, ...], **options: Any) -> int:
 @click.command()
 @click.argument("module", type=flags.PATH)
 @click.argument("inputs", type=flags.PATH, required=False, metavar="[RECORD]")
-@flags.combined(flags.target, flags.repeat, flags.bounds, flags.reading)
+@flags.combined(flags.target, flags.recorded_on, flags.repeat, flags.bounds, flags.reading)
 @_print
 @flags.html
 @flags.as_json

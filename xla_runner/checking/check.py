@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from xla_runner.checking import inputs, loop, overwriting, plugins
+from xla_runner.checking import inputs, loop, overwriting, plugins, signatures
 from xla_runner.checking.loop import Listener
 from xla_runner.checking.options import Options
 from xla_runner.checking.outcome import Outcome
@@ -82,6 +82,13 @@ class Check:
 
     def __init__(self, module: Module, options: Options, report: Report, replaying: bool = False) -> None:
         self._report, self._replaying, self._asked = report, replaying, options
+        # With two modules, arguments and records have the form of the reference's.
+        self._checked_against: Module | None = None
+        self._on_target = module
+        if options.reference_module is not None:
+            self._on_target, module = signatures.counterparts(module, options)
+            self._checked_against = module
+            report.reference += f", running {printable(module.name)}"
         self._generator = inputs.Generator(module, options.seed, options.edge_cases, options.arguments)
         self._stored = stored = Source(module, options)
         self._needs_positive = False
@@ -150,7 +157,8 @@ class Check:
         recorded = stored.answer(self.module)
         if recorded is None or shapes.identical(tuple(recorded), tuple(outcome.result or ())):
             return outcome
-        judged = trial.judged(outcome.arguments, recorded, outcome.expected)
+        made_on = stored.hardware(self.options), outcome.made_on[1]
+        judged = trial.judged(outcome.arguments, recorded, outcome.expected, made_on=made_on)
         if judged.verdict.passes or judged.verdict.rank <= outcome.verdict.rank:
             return outcome
         self._wrongly_recorded.add(number)
@@ -162,7 +170,9 @@ class Check:
 
     def outcome(self, trial: Trial, number: int) -> Outcome:
         if number < len(self._stored):
-            return self._with_recorded_result(trial, number, trial.run(*self.given(number), measures=not number))
+            stored_on = self._stored[number].hardware(self.options)
+            outcome = trial.run(*self.given(number), measures=not number, stored_on=stored_on)
+            return self._with_recorded_result(trial, number, outcome)
         # Once small positive inputs were needed, they take turns with the usual ones.
         self._generator.positive = self._needs_positive and number % 2 == 0
         outcome = self._weighed(trial, trial.run(*self.given(number), measures=not number))
@@ -195,15 +205,19 @@ class Check:
             outcome.verdict = Verdict.INCONCLUSIVE
         return outcome
 
+    def _trial(self) -> Trial:
+        if self._checked_against:
+            return Trial(self._on_target, self.options, self.count, self._checked_against)
+        return Trial(self.module, self.options, self.count)
+
     def run(self, listener: Listener | None = None) -> None:
         report, record = self._report, self.options.record
         try:
             with (
                 loop.recorder(Path(record) if record else None) as recorder,
-                Trial(self.module, self.options, self.count) as trial,
+                self._trial() as trial,
             ):
-                sides = filter(None, (trial.target, trial.reference))
-                report.notes.extend(dict.fromkeys(note for side in sides for note in side.notes))
+                report.notes.extend(trial.notes)
                 loop.iterate(report, self.count, partial(self.outcome, trial), recorder, listener)
         except TimeLimitError as error:
             if not self._steered or report.failed_iterations:

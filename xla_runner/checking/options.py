@@ -9,7 +9,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from xla_runner.checking import origins
 from xla_runner.errors import InputError, printable
+from xla_runner.hlo.loading import Source, path_of
 from xla_runner.hlo.reading import Reading
 from xla_runner.limits import DEFAULT_TIMEOUT
 from xla_runner.literals import coercion
@@ -36,6 +38,10 @@ class Options:
     platform: str = "cpu"
     # Any platform, or "none".
     reference_platform: str = "interpreter"
+    # The module that the reference runs, and that says what is legal. Default: the one that is checked.
+    reference_module: "Source | None" = None
+    # The platform that made a stored answer. Default: as the file says, or else a CPU.
+    recorded_on: str | None = None
     # A literal file, or one list of arguments for each iteration.
     inputs: "os.PathLike[str] | str | Sequence[Sequence[Any]] | None" = None
     # The snapshots that a dump holds of the module. Their arguments run, and their results are checked too.
@@ -82,6 +88,8 @@ class Options:
                 raise InputError(f"{name.replace('_', ' ')} must be at least {limit}, not {value}")
         if not 0 < self.timeout <= math.inf or self.seed >= 1 << 64:
             raise InputError("the timeout must be above 0, and the seed below 2**64")
+        if self.recorded_on is not None:
+            origins.require_known(self.recorded_on)
 
     @property
     def bounds(self) -> Bounds | None:
@@ -112,10 +120,15 @@ class Options:
         return [Iteration(list(map(Literal.of, coercion.as_arguments(each, declared)))) for each in self.inputs]
 
     @property
+    def _file_of_reference_module(self) -> Path | None:
+        return None if self.reference_module is None else path_of(self.reference_module)
+
+    @property
     def files(self) -> list[Path]:
         """Those that a check reads, besides its module."""
         settings = [str(each).removeprefix("@") for each in self.arguments.values() if _names_a_file(each)]
         named = [self.inputs] if isinstance(self.inputs, str | os.PathLike) else []
+        named += filter(None, [self._file_of_reference_module])
         return [Path(each).expanduser() for each in (*named, *self.executions, *settings, *self.plugins)]
 
     @property
@@ -129,7 +142,8 @@ class Options:
     def command(self, *words: object) -> str:
         """`xla-runner WORDS` with the flags that give these options; empty if arrays were passed in."""
         has_arrays = any(hasattr(each, "dtype") for each in self.arguments.values())
-        if has_arrays or not isinstance(self.inputs, str | os.PathLike | None):
+        has_no_file = self.reference_module is not None and not self._file_of_reference_module
+        if has_arrays or has_no_file or not isinstance(self.inputs, str | os.PathLike | None):
             return ""
         operands = [f"./{word}" if str(word).startswith("-") and str(word) != "-" else str(word) for word in words]
         flags = [

@@ -3,11 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from xla_runner.checking import origins
 from xla_runner.hlo.module import Module
 from xla_runner.literals.records import Iteration, join_devices
 from xla_runner.literals.shapes import Value
 from xla_runner.platforms.base import Arguments
 from xla_runner.proto.report_pb2 import Output
+from xla_runner.rounding.precision import Hardware
 from xla_runner.verdicts.verdict import Verdict, gravest
 
 
@@ -31,6 +33,8 @@ class Outcome(Judgement):
     expected: Sequence[Value] | None
     # Repeated runs gave different results.
     varies: bool = False
+    # The hardware of the result, and of the expected one.
+    made_on: tuple[Hardware, Hardware] = (Hardware.CPU, Hardware.CPU)
 
     def as_iteration(self) -> Iteration:
         module = self.module
@@ -38,4 +42,6 @@ class Outcome(Judgement):
         result, expected = (
             join_devices(each, module.result_shape) if each else None for each in (self.result, self.expected)
         )
-        return Iteration([join_devices(values, shape) for values, shape in by_parameter], result, expected)
+        arguments = [join_devices(values, shape) for values, shape in by_parameter]
+        result_on, expected_on = map(origins.name_of, self.made_on)
+        return Iteration(arguments, result, expected, recorded_on=result_on, reference_recorded_on=expected_on)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from xla_runner.checking import inputs
+from xla_runner.checking import inputs, origins
 from xla_runner.checking.options import Options
 from xla_runner.errors import InputError, located, printable
 from xla_runner.hlo.module import Module
@@ -13,6 +13,7 @@ from xla_runner.literals.formats import LiteralFile
 from xla_runner.literals.records import Iteration, split_devices
 from xla_runner.literals.shapes import Value
 from xla_runner.platforms.base import Arguments
+from xla_runner.rounding.precision import Hardware
 
 _MOST_NAMED = 3
 
@@ -30,6 +31,10 @@ class Stored(NamedTuple):
         with located(self.origin):
             return inputs.arguments_from(self.iteration, module)
 
+    def hardware(self, options: Options) -> Hardware:
+        """Of the answer."""
+        return origins.hardware_of(options.recorded_on or self.iteration.answer_recorded_on)
+
     def answer(self, module: Module) -> list[Value] | None:
         answer = None if self.iteration.plain else self.iteration.answer
         # A snapshot is first written with an empty tuple, which stays if the program dies.
@@ -45,6 +50,7 @@ class Source:
     def __init__(self, module: Module, options: Options) -> None:
         self._module, self._given = module, options.given_iterations(module.parameter_shapes)
         self.notes: list[str] = []
+        self._latest: dict[int, Stored] = {}
         # The user's own sets are all that runs. Executions may be followed by generated sets.
         self.is_the_users = self._given is not None
         self._snapshots: Sequence[Path | None] = []
@@ -77,6 +83,12 @@ class Source:
         return len(self._snapshots if self._given is None else self._given)
 
     def __getitem__(self, number: int) -> Stored:
+        if number not in self._latest:
+            self._latest.clear()
+            self._latest[number] = self._read(number)
+        return self._latest[number]
+
+    def _read(self, number: int) -> Stored:
         if self._given is not None:
             origin = printable(self._given.path) if isinstance(self._given, LiteralFile) else "the inputs"
             return Stored(self._given[number], f"{origin}: iteration {number}" if len(self) > 1 else origin)

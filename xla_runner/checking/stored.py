@@ -5,17 +5,17 @@ import time
 from pathlib import Path
 
 from xla_runner import files
-from xla_runner.checking import loop
+from xla_runner.checking import loop, origins
 from xla_runner.checking.options import Options
 from xla_runner.checking.outcome import Judgement
 from xla_runner.errors import InputError, RunnerError, printable
 from xla_runner.literals import shapes
 from xla_runner.literals.formats import SUFFIXES, LiteralFile
+from xla_runner.literals.records import Iteration
 from xla_runner.literals.shapes import Value
 from xla_runner.proto import report_pb2
 from xla_runner.proto.report_pb2 import Report
 from xla_runner.verdicts import judging
-from xla_runner.verdicts.comparison import Bounds
 from xla_runner.verdicts.verdict import Verdict
 
 
@@ -25,19 +25,20 @@ def compare(
     *,
     abs_error_bound: float | None = None,
     rel_error_bound: float | None = None,
+    recorded_on: str | None = None,
 ) -> list[Report]:
     """One report for two files, or for a record's two results; one for each pair of files in two folders."""
-    bounds = Options(abs_error_bound=abs_error_bound, rel_error_bound=rel_error_bound).bounds
+    options = Options(abs_error_bound=abs_error_bound, rel_error_bound=rel_error_bound, recorded_on=recorded_on)
     first, second = Path(actual), None if expected is None else Path(expected)
     if second is None or not (first.is_dir() or second.is_dir()):
-        return [_compare_files(first, second, bounds)]
+        return [_compare_files(first, second, options)]
     if not (first.is_dir() and second.is_dir()):
         raise InputError(f"{first} and {second} must both be files, or both be folders")
     left, right = _by_key(first), _by_key(second)
     reports = []
     for key in sorted(left.keys() | right.keys()):
         if key in left and key in right:
-            reports.append(_compare_files(left[key], right[key], bounds))
+            reports.append(_compare_files(left[key], right[key], options))
         else:
             present, lacking = (left[key], second) if key in left else (right[key], first)
             reason = f"{lacking} has no file that goes with it"
@@ -68,13 +69,18 @@ def _by_key(folder: Path) -> dict[str, Path]:
     return found
 
 
-def _pair(first: LiteralFile, second: LiteralFile | None, number: int) -> tuple[Value, Value]:
-    mine = first[number]
-    if second is None:
+def _origin(iteration: Iteration) -> str:
+    """Of the value that is compared."""
+    return iteration.recorded_on if iteration.result else iteration.answer_recorded_on
+
+
+def _pair(
+    first: LiteralFile, second: LiteralFile | None, mine: Iteration, theirs: Iteration | None
+) -> tuple[Value, Value]:
+    if second is None or theirs is None:
         if not (mine.result and mine.reference_result):
             raise InputError(f"{first.path}: it does not hold both a result and a reference_result; name a second file")
         return mine.result.value, mine.reference_result.value
-    theirs = second[number]
     left, right = mine.result or mine.answer, theirs.result or theirs.answer
     if left is None or right is None:
         raise InputError(f"{(first if left is None else second).path}: it holds arguments, but no result")
@@ -86,8 +92,8 @@ def _pair(first: LiteralFile, second: LiteralFile | None, number: int) -> tuple[
     return left.value, shapes.rebuilt(right.value, left.shape) if theirs.plain else right.value
 
 
-def _compare_files(actual: Path, expected: Path | None, bounds: Bounds | None) -> Report:
-    started = time.perf_counter()
+def _compare_files(actual: Path, expected: Path | None, options: Options) -> Report:
+    started, bounds = time.perf_counter(), options.bounds
     report = Report(
         module=printable(actual),
         platform=printable(actual.name) if expected else "result",
@@ -100,8 +106,15 @@ def _compare_files(actual: Path, expected: Path | None, bounds: Bounds | None) -
             raise InputError(f"{actual} holds {len(first)} iterations, but {expected} holds {len(second)}")
 
         def judge(number: int) -> Judgement:
-            judgement, (left, right) = Judgement(), _pair(first, second, number)
+            mine, theirs = first[number], None if second is None else second[number]
+            judgement, (left, right) = Judgement(), _pair(first, second, mine, theirs)
             judgement.conclude(judging.by_bounds([left], [right], bounds, detailed=True))
+            other = mine.reference_recorded_on if theirs is None else _origin(theirs)
+            made_on = [options.recorded_on] if options.recorded_on else [_origin(mine), other]
+            if bounds is None and judgement.verdict == Verdict.MISMATCH:
+                for hardware in filter(None, map(origins.hardware_of, made_on)):
+                    judging.allow_default_precision(judgement.outputs, left, right, hardware)
+                judgement.conclude(judgement.outputs)
             return judgement
 
         loop.iterate(report, len(first), judge)

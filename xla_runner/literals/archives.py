@@ -15,7 +15,7 @@ from numpy.lib import format as npy
 from xla_runner import limits
 from xla_runner.errors import InputError, located
 from xla_runner.literals import shapes, types
-from xla_runner.literals.records import Iteration, Literal
+from xla_runner.literals.records import ORIGINS, Iteration, Literal
 from xla_runner.literals.shapes import Shape, Value
 from xla_runner.literals.types import Array
 from xla_runner.proto.records_pb2 import RunHloModuleLiterals
@@ -120,7 +120,8 @@ def _filled(skeleton: RunHloModuleLiterals, arrays: dict[str, Array]) -> list[It
     iterations = []
     for number, stored in enumerate(skeleton.iterations):
         *arguments, result, reference = (literal(*slot) for slot in _slots(stored, number, len(skeleton.iterations)))
-        iterations.append(Iteration(list(filter(None, arguments)), result, reference))
+        origins = {name: getattr(stored, name) for name in ORIGINS.values()}
+        iterations.append(Iteration(list(filter(None, arguments)), result, reference, **origins))
     return iterations
 
 
@@ -133,7 +134,9 @@ def write_archive(file: BinaryIO, iterations: Sequence[Iteration]) -> None:
     else:
         skeleton = RunHloModuleLiterals()
         for number, iteration in enumerate(iterations):
-            stored = skeleton.iterations.add(arguments=[LiteralProto() for _ in iteration.arguments])
+            stored = skeleton.iterations.add(
+                arguments=[LiteralProto() for _ in iteration.arguments], **iteration.origins
+            )
             slots = zip(
                 _slots(iteration, number, len(iterations)),
                 _slots(stored, number, len(iterations)),

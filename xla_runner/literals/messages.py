@@ -11,6 +11,8 @@ from xla_runner.errors import InputError
 
 Encoding: TypeAlias = Literal["binary", "text", "json"]
 
+# XLA's text parser refuses a field that it does not know, so ours are written behind a comment sign.
+_OUR_FIELD = r'(?:reference_)?recorded_on: "\w*"\r?$'
 _FIRST_FIELD = re.compile(r'(?:\s|#.*+)*+\{?\s*"?([A-Za-z_]\w*)"?\s*[:{<]')
 
 
@@ -48,7 +50,7 @@ def parse(text: str, candidates: Sequence[type[Message]]) -> Message | None:
         try:
             if text.lstrip().startswith("{"):
                 return json_format.Parse(text, candidate())
-            return text_format.Parse(text, candidate())
+            return text_format.Parse(_with_our_fields(text), candidate())
         except (
             json_format.ParseError,
             text_format.ParseError,
@@ -62,6 +64,10 @@ def parse(text: str, candidates: Sequence[type[Message]]) -> Message | None:
     raise InputError(re.sub(r"^(\d+):(\d+) : ", r"line \1, column \2: ", str(furthest).partition("\n")[0][:300]))
 
 
+def _with_our_fields(text: str) -> str:
+    return re.sub(rf"(?m)# (?={_OUR_FIELD})", "", text)
+
+
 def render(serialized: bytes, kind: type[Message], encoding: Encoding) -> bytes:
     if encoding == "binary":
         return serialized
@@ -69,5 +75,6 @@ def render(serialized: bytes, kind: type[Message], encoding: Encoding) -> bytes:
 
     message = kind.FromString(serialized)
     if encoding == "text":
-        return text_format.MessageToString(message, use_short_repeated_primitives=True).encode()
+        text = text_format.MessageToString(message, use_short_repeated_primitives=True)
+        return re.sub(rf"(?m)^( *)(?={_OUR_FIELD})", r"\1# ", text).encode()
     return json_format.MessageToJson(message, preserving_proto_field_name=True).encode() + b"\n"

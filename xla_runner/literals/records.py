@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from xla_runner.errors import InputError, located
 from xla_runner.literals import codec, shapes, wire
@@ -13,6 +13,11 @@ ITERATIONS = RunHloModuleLiterals.ITERATIONS_FIELD_NUMBER
 ARGUMENTS = RunHloModuleIterationLiterals.ARGUMENTS_FIELD_NUMBER
 RESULT = RunHloModuleIterationLiterals.RESULT_FIELD_NUMBER
 REFERENCE_RESULT = RunHloModuleIterationLiterals.REFERENCE_RESULT_FIELD_NUMBER
+# The fields that are ours and not XLA's, by number.
+ORIGINS = {
+    RunHloModuleIterationLiterals.RECORDED_ON_FIELD_NUMBER: "recorded_on",
+    RunHloModuleIterationLiterals.REFERENCE_RECORDED_ON_FIELD_NUMBER: "reference_recorded_on",
+}
 
 
 class Literal(NamedTuple):
@@ -39,6 +44,17 @@ class Iteration:
     plain: bool = False
     # The names that the file gives to plain values.
     names: Sequence[str] = ()
+    # The platforms that made the result and the reference result, where the file says.
+    recorded_on: str = ""
+    reference_recorded_on: str = ""
+
+    @property
+    def answer_recorded_on(self) -> str:
+        return self.reference_recorded_on if self.reference_result else self.recorded_on
+
+    @property
+    def origins(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in ORIGINS.values()}
 
     @property
     def answer(self) -> Literal | None:
@@ -51,23 +67,28 @@ class Iteration:
 def decode_iteration(data: memoryview) -> Iteration:
     arguments: list[Literal] = []
     results: dict[int, Literal] = {}
+    origins: dict[str, Any] = {}
     for number, kind, payload in wire.fields(data):
-        if kind != wire.DELIMITED or number not in (ARGUMENTS, RESULT, REFERENCE_RESULT):
+        if kind != wire.DELIMITED or number not in (ARGUMENTS, RESULT, REFERENCE_RESULT, *ORIGINS):
             raise InputError(f"field {number} does not belong in an iteration")
-        if number == ARGUMENTS:
+        if number in ORIGINS:
+            origins[ORIGINS[number]] = str(payload, "ascii", "replace")
+        elif number == ARGUMENTS:
             with located(f"argument {len(arguments)}"):
                 arguments.append(Literal.decode(payload))
         else:
             with located("result" if number == RESULT else "reference_result"):
                 results[number] = Literal.decode(payload)
-    return Iteration(arguments, results.get(RESULT), results.get(REFERENCE_RESULT))
+    return Iteration(arguments, results.get(RESULT), results.get(REFERENCE_RESULT), **origins)
 
 
 def encode_iteration(iteration: Iteration) -> wire.Chunks:
     fields = [(ARGUMENTS, each) for each in iteration.arguments]
     roles = ((RESULT, iteration.result), (REFERENCE_RESULT, iteration.reference_result))
     fields += [(number, literal) for number, literal in roles if literal]
-    return [chunk for number, literal in fields for chunk in wire.delimited(number, codec.encode(*literal))]
+    chunks = [chunk for number, literal in fields for chunk in wire.delimited(number, codec.encode(*literal))]
+    origins = RunHloModuleIterationLiterals(**iteration.origins).SerializeToString()
+    return [*chunks, origins] if origins else chunks
 
 
 def join_devices(values: Sequence[Value], shape: Shape) -> Literal:

@@ -25,7 +25,7 @@ _sym_db = _symbol_database.Default()
 from xla_runner.proto import xla_data_pb2 as xla__runner_dot_proto_dot_xla__data__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1exla_runner/proto/records.proto\x12\nxla_runner\x1a\x1fxla_runner/proto/xla_data.proto\"\xaa\x01\n\x1dRunHloModuleIterationLiterals\x12+\n\targuments\x18\x02 \x03(\x0b\x32\x18.xla_runner.LiteralProto\x12(\n\x06result\x18\x03 \x01(\x0b\x32\x18.xla_runner.LiteralProto\x12\x32\n\x10reference_result\x18\x04 \x01(\x0b\x32\x18.xla_runner.LiteralProto\"U\n\x14RunHloModuleLiterals\x12=\n\niterations\x18\x01 \x03(\x0b\x32).xla_runner.RunHloModuleIterationLiteralsb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1exla_runner/proto/records.proto\x12\nxla_runner\x1a\x1fxla_runner/proto/xla_data.proto\"\xe0\x01\n\x1dRunHloModuleIterationLiterals\x12+\n\targuments\x18\x02 \x03(\x0b\x32\x18.xla_runner.LiteralProto\x12(\n\x06result\x18\x03 \x01(\x0b\x32\x18.xla_runner.LiteralProto\x12\x32\n\x10reference_result\x18\x04 \x01(\x0b\x32\x18.xla_runner.LiteralProto\x12\x14\n\x0brecorded_on\x18\xeb\x07 \x01(\t\x12\x1e\n\x15reference_recorded_on\x18\xec\x07 \x01(\t\"U\n\x14RunHloModuleLiterals\x12=\n\niterations\x18\x01 \x03(\x0b\x32).xla_runner.RunHloModuleIterationLiteralsb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -33,7 +33,7 @@ _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'xla_runner.proto.records_pb
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
   _globals['_RUNHLOMODULEITERATIONLITERALS']._serialized_start=80
-  _globals['_RUNHLOMODULEITERATIONLITERALS']._serialized_end=250
-  _globals['_RUNHLOMODULELITERALS']._serialized_start=252
-  _globals['_RUNHLOMODULELITERALS']._serialized_end=337
+  _globals['_RUNHLOMODULEITERATIONLITERALS']._serialized_end=304
+  _globals['_RUNHLOMODULELITERALS']._serialized_start=306
+  _globals['_RUNHLOMODULELITERALS']._serialized_end=391
 # @@protoc_insertion_point(module_scope)

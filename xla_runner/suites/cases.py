@@ -23,6 +23,8 @@ from xla_runner.platforms.base import flag_strings
 from xla_runner.proto.report_pb2 import Report
 from xla_runner.verdicts.verdict import Verdict
 
+_FILE_OPTIONS = ("inputs", "reference_module")
+
 
 class Result(NamedTuple):
     report: Report
@@ -95,7 +97,7 @@ class Case:
     def _option_paths(self) -> list[Path]:
         settings = [each[1:] for each in self.options.get("arguments", {}).values() if each.startswith("@")]
         plugins = [each for each in self.options.get("plugins", ()) if each.endswith(".py")]
-        return [Path(each) for each in (*filter(None, [self.options.get("inputs")]), *settings, *plugins)]
+        return [Path(each) for each in (*filter(None, map(self.options.get, _FILE_OPTIONS)), *settings, *plugins)]
 
     def moved(self, places: Mapping[Path, Path]) -> "Case":
         """The same case, with each file's folder replaced as `places` says."""
@@ -104,8 +106,7 @@ class Case:
             return places.get(Path(path).parent, Path(path).parent) / Path(path).name
 
         options = dict(self.options)
-        if "inputs" in options:
-            options["inputs"] = move(options["inputs"])
+        options |= {name: move(options[name]) for name in _FILE_OPTIONS if name in options}
         options["arguments"] = {
             name: f"@{move(each[1:])}" if each.startswith("@") else each
             for name, each in options.get("arguments", {}).items()

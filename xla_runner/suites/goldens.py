@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from xla_runner import files
-from xla_runner.checking import inputs, overwriting
+from xla_runner.checking import inputs, origins, overwriting
 from xla_runner.checking.check import run_check
 from xla_runner.checking.loop import Listener
 from xla_runner.checking.options import Options
@@ -32,8 +32,10 @@ from xla_runner.verdicts.comparison import Bounds
 from xla_runner.verdicts.verdict import Verdict
 
 _MANIFEST_SUFFIX = ".golden.toml"
-# The options that a manifest keeps under the same name.
-_KEPT = [each.name for each in fields(Manifest) if each.name in {option.name for option in fields(Options)}]
+# The options that a manifest keeps under the same name. Its `recorded_on` is the platform that was checked.
+_KEPT = [
+    each.name for each in fields(Manifest) if each.name in {option.name for option in fields(Options)} - {"recorded_on"}
+]
 
 
 @dataclass(frozen=True)
@@ -146,6 +148,8 @@ def check(path: Path, given: Mapping[str, Any], listener: Listener | None = None
             reason = "it no longer computes what was recorded; if that is meant, run `xla-runner golden update`"
             return Report(verdict=Verdict.MISMATCH, status="changed module", reason=reason)
         held = len(LiteralFile(golden.record))
+        if not options.recorded_on and (hardware := origins.hardware_of(stored.recorded_on or "")):
+            options = replace(options, recorded_on=origins.name_of(hardware))
         if held < (stored.iterations or 0):
             reason = printable(
                 f"{golden.record.name} holds {held} of the {stored.iterations} iterations that were recorded"

@@ -8,6 +8,8 @@ from xla_runner.literals import types
 from xla_runner.literals.types import Array, ElementType
 from xla_runner.parallel import parallel_map, spans
 
+# Cutting both factors loses up to two units of each term. Twice that holds for the worst element of millions.
+_PRODUCT_UNITS = 4
 _SCALE_SAMPLE = 4096
 
 
@@ -73,6 +75,13 @@ def tight_bounds(expected: Array) -> Bounds:
     sample = sample[np.isfinite(sample)]
     sample.sort()
     return Bounds(rel * float(sample[len(sample) // 10]) if len(sample) else 0.0, rel)
+
+
+def product_bounds(expected: Array, mantissa_bits: int) -> Bounds:
+    """For sums of products whose factors were cut. Cancellation leaves a small element the error of a typical one."""
+    rel = _PRODUCT_UNITS * 2.0**-mantissa_bits
+    sizes = np.abs(expected[np.isfinite(expected)]).astype(np.float64)
+    return Bounds(rel * float(np.sqrt(np.mean(sizes**2))) if sizes.size else 0.0, rel)
 
 
 def compare(actual: Array, expected: Array, bounds: Bounds) -> Difference:

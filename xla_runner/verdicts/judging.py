@@ -4,10 +4,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from xla_runner.literals import shapes
+from xla_runner.literals import shapes, types
 from xla_runner.literals.shapes import Value
-from xla_runner.literals.types import Array
+from xla_runner.literals.types import F32, Array
 from xla_runner.proto.report_pb2 import Output
+from xla_runner.proto.xla_data_pb2 import PrecisionConfig
+from xla_runner.rounding import precision
+from xla_runner.rounding.precision import Hardware
 from xla_runner.verdicts import comparison, details
 from xla_runner.verdicts.comparison import Bounds
 from xla_runner.verdicts.verdict import Verdict
@@ -70,6 +73,20 @@ def by_bounds(
         if len(pair.failing) or detailed:
             details.describe(pair.output, pair.actual, pair.expected, pair.failing, detailed)
     return outputs
+
+
+def allow_default_precision(outputs: Sequence[Output], actual: Value, expected: Value, hardware: Hardware) -> None:
+    """With no module to say which outputs are products, any f32 output may be as coarse as `hardware` makes one."""
+    bits = precision.of_product(PrecisionConfig(), hardware, [F32], F32).operands
+    for output in outputs:
+        left, right = _at(actual, output.index), _at(expected, output.index)
+        if not (bits and output.mismatches and types.from_dtype(right.dtype).component is F32):
+            continue
+        if not len(comparison.compare(left, right, comparison.product_bounds(right, bits)).failing):
+            output.reason = f"{output.mismatches:,} differ by no more than products of {bits}-bit mantissas do"
+            output.verdict, output.mismatches = Verdict.ROUNDING, 0
+            output.ClearField("worst")
+            output.ClearField("heat_map")
 
 
 def _at(value: Any, path: Sequence[int]) -> Any:

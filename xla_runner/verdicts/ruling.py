@@ -1,6 +1,6 @@
 """The default verdicts: each side that is not the interpreter must be a legal evaluation of the module."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -21,31 +21,31 @@ from xla_runner.verdicts.verdict import Verdict
 def by_arbitration(
     actual: Sequence[Value],
     expected: Sequence[Value],
-    hearing: Hearing,
-    sides: Sequence[str],
+    hearings: Mapping[str, Hearing],
     measures: bool,
     detailed: bool = False,
 ) -> list[Output]:
-    """`sides` are those of "actual" and "expected" to examine, since a stored answer can be as wrong as a back end.
+    """`hearings` examine "actual" and perhaps "expected", since a stored answer can be as wrong as a back end.
 
     Identical outputs need no examining, unless `measures` asks how small a fault would have been caught.
     """
     outputs, pairs = judging.paired(actual, expected, None)
+    traits = hearings["actual"].traits
     differs = [not shapes.identical(each.actual, each.expected) for each in pairs]
     # An open output must fit the others, as U must fit V, even where it equals the reference's.
     examined = [
         pair
         for pair, different in zip(pairs, differs, strict=True)
-        if pair.actual.size and (measures or different or Trait.OPEN in hearing.traits[pair.leaf])
+        if pair.actual.size and (measures or different or Trait.OPEN in traits[pair.leaf])
     ]
     claims = {
-        side: [Claim(each.device, each.leaf, getattr(each, side), hearing.traits[each.leaf]) for each in examined]
-        for side in sides
+        side: [Claim(each.device, each.leaf, getattr(each, side), traits[each.leaf]) for each in examined]
+        for side in hearings
     }
-    for side in sides if examined else ():
+    for side, hearing in hearings.items() if examined else ():
         hearing.settle(claims[side])
     for position, pair in enumerate(examined):
-        _rule(pair, {side: claims[side][position] for side in sides}, detailed)
+        _rule(pair, {side: claims[side][position] for side in hearings}, detailed)
     for pair in pairs if detailed else ():
         if not pair.output.histogram:
             details.describe(pair.output, pair.actual, pair.expected, NOWHERE, detailed)
