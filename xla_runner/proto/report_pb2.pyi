@@ -154,8 +154,96 @@ class Place(_message.Message):
     op_name: str
     def __init__(self, instruction: _Optional[str] = ..., computation: _Optional[str] = ..., opcode: _Optional[str] = ..., source: _Optional[str] = ..., op_name: _Optional[str] = ...) -> None: ...
 
+class Change(_message.Message):
+    __slots__ = ("before", "after", "places", "values", "outputs", "reproduce")
+    BEFORE_FIELD_NUMBER: _ClassVar[int]
+    AFTER_FIELD_NUMBER: _ClassVar[int]
+    PLACES_FIELD_NUMBER: _ClassVar[int]
+    VALUES_FIELD_NUMBER: _ClassVar[int]
+    OUTPUTS_FIELD_NUMBER: _ClassVar[int]
+    REPRODUCE_FIELD_NUMBER: _ClassVar[int]
+    before: str
+    after: str
+    places: _containers.RepeatedCompositeFieldContainer[Place]
+    values: _containers.RepeatedScalarFieldContainer[str]
+    outputs: _containers.RepeatedCompositeFieldContainer[Output]
+    reproduce: str
+    def __init__(self, before: _Optional[str] = ..., after: _Optional[str] = ..., places: _Optional[_Iterable[_Union[Place, _Mapping]]] = ..., values: _Optional[_Iterable[str]] = ..., outputs: _Optional[_Iterable[_Union[Output, _Mapping]]] = ..., reproduce: _Optional[str] = ...) -> None: ...
+
+class UnevaluatedDump(_message.Message):
+    __slots__ = ("path", "after_pass", "reason")
+    PATH_FIELD_NUMBER: _ClassVar[int]
+    AFTER_PASS_FIELD_NUMBER: _ClassVar[int]
+    REASON_FIELD_NUMBER: _ClassVar[int]
+    path: str
+    after_pass: str
+    reason: str
+    def __init__(self, path: _Optional[str] = ..., after_pass: _Optional[str] = ..., reason: _Optional[str] = ...) -> None: ...
+
+class Walk(_message.Message):
+    __slots__ = ("module", "verdict", "first_wrong_pass", "first_wrong_dump", "suspects", "explanation", "change", "outputs", "unevaluated", "dumps", "unchanged", "compared_in_part", "compared_whole", "iterations", "notes")
+    MODULE_FIELD_NUMBER: _ClassVar[int]
+    VERDICT_FIELD_NUMBER: _ClassVar[int]
+    FIRST_WRONG_PASS_FIELD_NUMBER: _ClassVar[int]
+    FIRST_WRONG_DUMP_FIELD_NUMBER: _ClassVar[int]
+    SUSPECTS_FIELD_NUMBER: _ClassVar[int]
+    EXPLANATION_FIELD_NUMBER: _ClassVar[int]
+    CHANGE_FIELD_NUMBER: _ClassVar[int]
+    OUTPUTS_FIELD_NUMBER: _ClassVar[int]
+    UNEVALUATED_FIELD_NUMBER: _ClassVar[int]
+    DUMPS_FIELD_NUMBER: _ClassVar[int]
+    UNCHANGED_FIELD_NUMBER: _ClassVar[int]
+    COMPARED_IN_PART_FIELD_NUMBER: _ClassVar[int]
+    COMPARED_WHOLE_FIELD_NUMBER: _ClassVar[int]
+    ITERATIONS_FIELD_NUMBER: _ClassVar[int]
+    NOTES_FIELD_NUMBER: _ClassVar[int]
+    module: str
+    verdict: str
+    first_wrong_pass: str
+    first_wrong_dump: str
+    suspects: _containers.RepeatedScalarFieldContainer[str]
+    explanation: str
+    change: Change
+    outputs: _containers.RepeatedCompositeFieldContainer[Output]
+    unevaluated: _containers.RepeatedCompositeFieldContainer[UnevaluatedDump]
+    dumps: int
+    unchanged: int
+    compared_in_part: int
+    compared_whole: int
+    iterations: int
+    notes: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, module: _Optional[str] = ..., verdict: _Optional[str] = ..., first_wrong_pass: _Optional[str] = ..., first_wrong_dump: _Optional[str] = ..., suspects: _Optional[_Iterable[str]] = ..., explanation: _Optional[str] = ..., change: _Optional[_Union[Change, _Mapping]] = ..., outputs: _Optional[_Iterable[_Union[Output, _Mapping]]] = ..., unevaluated: _Optional[_Iterable[_Union[UnevaluatedDump, _Mapping]]] = ..., dumps: _Optional[int] = ..., unchanged: _Optional[int] = ..., compared_in_part: _Optional[int] = ..., compared_whole: _Optional[int] = ..., iterations: _Optional[int] = ..., notes: _Optional[_Iterable[str]] = ...) -> None: ...
+
+class Passes(_message.Message):
+    __slots__ = ("source", "verdict", "first_wrong_pass", "walks", "reason", "seconds", "compile_seconds")
+    SOURCE_FIELD_NUMBER: _ClassVar[int]
+    VERDICT_FIELD_NUMBER: _ClassVar[int]
+    FIRST_WRONG_PASS_FIELD_NUMBER: _ClassVar[int]
+    WALKS_FIELD_NUMBER: _ClassVar[int]
+    REASON_FIELD_NUMBER: _ClassVar[int]
+    SECONDS_FIELD_NUMBER: _ClassVar[int]
+    COMPILE_SECONDS_FIELD_NUMBER: _ClassVar[int]
+    source: str
+    verdict: str
+    first_wrong_pass: str
+    walks: _containers.RepeatedCompositeFieldContainer[Walk]
+    reason: str
+    seconds: float
+    compile_seconds: float
+    def __init__(self, source: _Optional[str] = ..., verdict: _Optional[str] = ..., first_wrong_pass: _Optional[str] = ..., walks: _Optional[_Iterable[_Union[Walk, _Mapping]]] = ..., reason: _Optional[str] = ..., seconds: _Optional[float] = ..., compile_seconds: _Optional[float] = ...) -> None: ...
+
+class ErrorSource(_message.Message):
+    __slots__ = ("place", "type", "share")
+    PLACE_FIELD_NUMBER: _ClassVar[int]
+    TYPE_FIELD_NUMBER: _ClassVar[int]
+    SHARE_FIELD_NUMBER: _ClassVar[int]
+    place: Place
+    type: str
+    share: float
+    def __init__(self, place: _Optional[_Union[Place, _Mapping]] = ..., type: _Optional[str] = ..., share: _Optional[float] = ...) -> None: ...
+
 class Blame(_message.Message):
-    __slots__ = ("module", "verdict", "failure", "instructions", "places", "passes", "first_wrong_pass", "cured_by_disabling", "cured_by_flags", "explanation", "first_nan", "first_infinity", "context", "report", "seconds")
+    __slots__ = ("module", "verdict", "failure", "instructions", "places", "passes", "first_wrong_pass", "cured_by_disabling", "cured_by_flags", "explanation", "first_nan", "first_infinity", "context", "report", "seconds", "fault_in", "walk", "advice")
     MODULE_FIELD_NUMBER: _ClassVar[int]
     VERDICT_FIELD_NUMBER: _ClassVar[int]
     FAILURE_FIELD_NUMBER: _ClassVar[int]
@@ -171,6 +259,9 @@ class Blame(_message.Message):
     CONTEXT_FIELD_NUMBER: _ClassVar[int]
     REPORT_FIELD_NUMBER: _ClassVar[int]
     SECONDS_FIELD_NUMBER: _ClassVar[int]
+    FAULT_IN_FIELD_NUMBER: _ClassVar[int]
+    WALK_FIELD_NUMBER: _ClassVar[int]
+    ADVICE_FIELD_NUMBER: _ClassVar[int]
     module: str
     verdict: str
     failure: str
@@ -186,4 +277,7 @@ class Blame(_message.Message):
     context: str
     report: Report
     seconds: float
-    def __init__(self, module: _Optional[str] = ..., verdict: _Optional[str] = ..., failure: _Optional[str] = ..., instructions: _Optional[_Iterable[str]] = ..., places: _Optional[_Iterable[_Union[Place, _Mapping]]] = ..., passes: _Optional[_Iterable[str]] = ..., first_wrong_pass: _Optional[str] = ..., cured_by_disabling: _Optional[_Iterable[str]] = ..., cured_by_flags: _Optional[_Iterable[str]] = ..., explanation: _Optional[str] = ..., first_nan: _Optional[_Union[Place, _Mapping]] = ..., first_infinity: _Optional[_Union[Place, _Mapping]] = ..., context: _Optional[str] = ..., report: _Optional[_Union[Report, _Mapping]] = ..., seconds: _Optional[float] = ...) -> None: ...
+    fault_in: str
+    walk: Walk
+    advice: _containers.RepeatedCompositeFieldContainer[ErrorSource]
+    def __init__(self, module: _Optional[str] = ..., verdict: _Optional[str] = ..., failure: _Optional[str] = ..., instructions: _Optional[_Iterable[str]] = ..., places: _Optional[_Iterable[_Union[Place, _Mapping]]] = ..., passes: _Optional[_Iterable[str]] = ..., first_wrong_pass: _Optional[str] = ..., cured_by_disabling: _Optional[_Iterable[str]] = ..., cured_by_flags: _Optional[_Iterable[str]] = ..., explanation: _Optional[str] = ..., first_nan: _Optional[_Union[Place, _Mapping]] = ..., first_infinity: _Optional[_Union[Place, _Mapping]] = ..., context: _Optional[str] = ..., report: _Optional[_Union[Report, _Mapping]] = ..., seconds: _Optional[float] = ..., fault_in: _Optional[str] = ..., walk: _Optional[_Union[Walk, _Mapping]] = ..., advice: _Optional[_Iterable[_Union[ErrorSource, _Mapping]]] = ...) -> None: ...
