@@ -217,7 +217,6 @@ def test_outputs_behind_an_unknown_call_are_inconclusive_and_the_others_are_judg
     )
     x = array([1, 2, 3, 4], "f32")
     with Trial(loading.load(text), Options(platform="interpreter", reference_platform="none")) as trial:
-        trial.target = trial.reference = None
         trial.arbiter = Arbiter(Evaluator(trial.module, 5, lambda: Hardware.CPU))
         verdicts = [
             [each.verdict for each in trial.judged([[x]], [(x + 0.01, x + x + extra)], [(x, x + x)]).outputs]
