@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from xla_runner.checking import generation, inputs, loop
+from xla_runner.checking import inputs, loop
 from xla_runner.checking.loop import Listener
 from xla_runner.checking.options import Options
 from xla_runner.checking.outcome import Outcome
@@ -15,6 +15,8 @@ from xla_runner.checking.trial import Trial
 from xla_runner.errors import InputError, RunnerError, located
 from xla_runner.hlo import loading
 from xla_runner.hlo.module import Module
+from xla_runner.inputs import generation
+from xla_runner.inputs.generator import Generator
 from xla_runner.literals import printing, shapes
 from xla_runner.literals.formats import LiteralFile
 from xla_runner.platforms import registry
@@ -72,7 +74,7 @@ class Upstream:
             self._err.line(f"{failed}/{count} runs failed.")
         return not failed
 
-    def _arguments(self, module: Module, generator: inputs.Generator, number: int) -> Arguments:
+    def _arguments(self, module: Module, generator: Generator, number: int) -> Arguments:
         file = self._flags["input_literals_file"]
         stored = (
             LiteralFile(Path(file))
@@ -100,7 +102,7 @@ class Upstream:
 
     def _iterate(self, module: Module, recorder: Listener | None) -> int:
         """The number of iterations that fail."""
-        generator, flags, report = inputs.Generator(module), self._flags, Report()
+        generator, flags, report = Generator(module), self._flags, Report()
         module = generator.with_constants()
 
         def judge(number: int) -> Outcome:
@@ -165,7 +167,7 @@ class Upstream:
         rows = []
         for name, part in single_instructions(module):
             with Trial(part, self._options) as trial:
-                problem = self._attempt(trial, self._arguments(part, inputs.Generator(part), seed))[1]
+                problem = self._attempt(trial, self._arguments(part, Generator(part), seed))[1]
             rows.append([name, problem.partition("\n")[0] or "OK"])
         self._out.table(("Module", "Status"), rows)
         return all(status == "OK" for _, status in rows)

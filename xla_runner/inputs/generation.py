@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from xla_runner.checking.constraints import INF, Need
+from xla_runner.inputs.constraints import INF, Need
 from xla_runner.literals import types
 from xla_runner.literals.shapes import ArrayShape
 from xla_runner.literals.types import Array, ElementType

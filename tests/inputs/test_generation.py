@@ -5,9 +5,9 @@ import pytest
 
 import xla_runner
 from tests.helpers import ADD, array, assert_same, binary, evaluate, hlo
-from xla_runner.checking.inputs import Generator
 from xla_runner.errors import InputError
 from xla_runner.hlo import loading
+from xla_runner.inputs.generator import Generator
 
 
 def generated(text, iteration=0, **options):

@@ -1,0 +1,1 @@
+"""Generated arguments, and how much of a module they exercise."""
