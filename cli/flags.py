@@ -111,16 +111,21 @@ generation = combined(
         "--iterations",
         type=COUNT,
         metavar="N",
-        help="How many sets of arguments. Default: 1, or all in the file.",
+        help="How many sets of arguments. Default: as many as add coverage, or all in the file.",
     ),
     click.option(
         "--seed", type=click.IntRange(min=0), metavar="S", help="The seed of generated arguments. Default: 0."
     ),
-    click.option("--edge-cases", is_flag=True, help="Mix in NaN, infinities, signed zeros, extremes and bad indices."),
+    click.option(
+        "--edge-cases/--no-edge-cases",
+        default=None,
+        help="Mix in NaN, infinities, signed zeros and extremes; or leave out even bad starts and large integers.",
+    ),
 )
 inputs = click.option(
     "--inputs", type=PATH, metavar="FILE", help="Arguments in any literal format. Default: generated."
 )
+coverage = click.option("--coverage", is_flag=True, help="List the instructions that the arguments did not exercise.")
 repeat = click.option("--repeat", type=COUNT, metavar="N", help="Run each iteration N times, to catch races.")
 
 
@@ -174,7 +179,7 @@ def given(flags: dict[str, Any]) -> dict[str, Any]:
     return {
         name: value
         for name, value in flags.items()
-        if value is not None and value is not False and value not in ((), {})
+        if value is not None and (value is not False or name == "edge_cases") and value not in ((), {})
     }
 
 

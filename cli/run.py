@@ -17,6 +17,7 @@ _print = click.option("--print", "print_values", is_flag=True, help="Print the a
 @click.option("--record", type=flags.PATH, metavar="FILE", help="Write each iteration's arguments and results.")
 @flags.recorded_on
 @_print
+@flags.coverage
 @flags.suite
 def run(modules: tuple[Path, ...], **options: Any) -> int:
     """Run modules on a platform and on a reference, and compare.
@@ -37,6 +38,7 @@ def run(modules: tuple[Path, ...], **options: Any) -> int:
 @click.argument("inputs", type=flags.PATH, required=False, metavar="[RECORD]")
 @flags.combined(flags.target, flags.recorded_on, flags.repeat, flags.bounds, flags.reading)
 @_print
+@flags.coverage
 @flags.html
 @flags.as_json
 def replay(module: Path, **options: Any) -> int:

@@ -89,7 +89,7 @@ class Check:
             self._on_target, module = signatures.counterparts(module, options)
             self._checked_against = module
             report.reference += f", running {printable(module.name)}"
-        self._generator = inputs.Generator(module, options.seed, options.edge_cases, options.arguments)
+        self._generator = inputs.Generator(module, options.seed, bool(options.edge_cases), options.arguments)
         self._stored = stored = Source(module, options)
         self._needs_positive = False
         # The iterations in which only a snapshot's result was wrong.
@@ -100,7 +100,7 @@ class Check:
         if options.edge_cases and (stored.is_the_users or replaying):
             raise InputError("edge cases are mixed into generated arguments, but these are given")
         # Edge cases need a generated set, after the recorded ones.
-        self.count = options.iterations or len(stored) + options.edge_cases or 1
+        self.count = options.iterations or len(stored) + bool(options.edge_cases) or 1
         if (stored.is_the_users or replaying) and self.count > len(stored):
             raise InputError(f"{self.count} iterations are needed, but the inputs hold {len(stored)}")
         if self.count > len(stored):
@@ -129,9 +129,9 @@ class Check:
         if options.executions and last < len(self._stored) and not self._stored.is_the_users:
             snapshot = self._stored[last].snapshot
             if last in self._wrongly_recorded:
-                on_reference = replace(as_replay, platform="interpreter", xla_flags={}, edge_cases=False)
+                on_reference = replace(as_replay, platform="interpreter", xla_flags={}, edge_cases=None)
                 return on_reference.command("replay", path, snapshot)
-            return replace(options, inputs=snapshot, iterations=None, edge_cases=False).command("run", path)
+            return replace(options, inputs=snapshot, iterations=None, edge_cases=None).command("run", path)
         if options.iterations or options.executions:
             options = replace(options, iterations=last + 1)
         return options.command("run", path)

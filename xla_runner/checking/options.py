@@ -30,7 +30,7 @@ _REPEATED = {
     "reference_xla_flags": "--reference-xla-flag",
     "plugins": "--plugin",
 }
-_NO_PART_IN_A_VERDICT = ("record", "detailed", "run_passes", "run_reference_passes", "executions")
+_NO_PART_IN_A_VERDICT = ("record", "detailed", "coverage", "run_passes", "run_reference_passes", "executions")
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,10 @@ class Options:
     arguments: Mapping[Any, Any] = field(default_factory=dict)
     iterations: int | None = None
     seed: int = 0
-    edge_cases: bool = False
+    # True mixes special values into every set. None adds a few sets of bad starts and large integers; False does not.
+    edge_cases: bool | None = None
+    # List the instructions that were not exercised, running the numpy reference for that if need be.
+    coverage: bool = False
     repeat: int = 1
     record: "os.PathLike[str] | str | None" = None
     abs_error_bound: float | None = None
@@ -157,8 +160,8 @@ class Options:
             return []
         if isinstance(value, Mapping):
             return [f"{flag}={key}={item}" for key, item in value.items()]
-        if value is True:
-            return [flag]
+        if isinstance(value, bool):
+            return [flag if value else flag.replace("--", "--no-")]
         return [f"{flag}={item}" for item in (value if name in _REPEATED else [value])]
 
 

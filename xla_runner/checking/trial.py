@@ -36,9 +36,9 @@ class Trial:
     def __init__(
         self, module: Module, options: Options, iterations: int = 1, reference_module: Module | None = None
     ) -> None:
-        """`iterations` is how many runs share the budget of false alarms."""
+        """`iterations` is how many runs share the budget of false alarms. It may be changed before the first."""
         self.options = options
-        self._chance = FALSE_ALARMS / iterations / options.repeat
+        self.iterations = iterations
         self._correspondence: Correspondence | None = None
         self._borrowing: Borrowing | None = None
         self._other_arbiters: dict[Hardware, Arbiter] = {}
@@ -51,11 +51,10 @@ class Trial:
             registry.find(options.reference_platform)
         compile_on_target = partial(registry.compile_on, options.platform, settings=options.settings)
         self.target = compile_on_target(on_target)
-        self._evaluated = self._with_borrowed_kernels(compile_on_target)
+        # The module as the reference gets it.
+        self.evaluated = self._with_borrowed_kernels(compile_on_target)
         if options.reference_platform != "none":
-            self.reference = registry.compile_on(
-                options.reference_platform, self._evaluated, options.reference_settings
-            )
+            self.reference = registry.compile_on(options.reference_platform, self.evaluated, options.reference_settings)
 
     def _with_borrowed_kernels(self, compile_on_target: Callable[[Module], Executable]) -> Module:
         can_borrow = self.options.reference_platform == "interpreter" and self.options.platform != "interpreter"
@@ -167,7 +166,8 @@ class Trial:
     def _hearing(self, arbiter: "Arbiter", arguments: Arguments, expected: Sequence[Value] | None) -> "Hearing":
         from xla_runner.verdicts.arbitration import Hearing
 
-        return Hearing(arbiter, arguments, self._chance, expected if self._interprets else None)
+        chance = FALSE_ALARMS / self.iterations / self.options.repeat
+        return Hearing(arbiter, arguments, chance, expected if self._interprets else None)
 
     @cached_property
     def arbiter(self) -> "Arbiter":
@@ -187,7 +187,7 @@ class Trial:
 
         of_this_module = (self.reference, None if self._correspondence else self.target)
         declared = next((each.interpreted for each in of_this_module if each and each.interpreted), None)
-        return Arbiter(Evaluator(self._evaluated, self.options.timeout, hardware, declared))
+        return Arbiter(Evaluator(self.evaluated, self.options.timeout, hardware, declared))
 
     def _repeated(self, first: Outcome) -> Outcome:
         """The gravest outcome of running the same executable again and again."""

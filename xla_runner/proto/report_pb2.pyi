@@ -108,8 +108,28 @@ class Output(_message.Message):
     sensitivity: Sensitivity
     def __init__(self, index: _Optional[_Iterable[int]] = ..., shape: _Optional[str] = ..., verdict: _Optional[str] = ..., iteration: _Optional[int] = ..., device: _Optional[int] = ..., elements: _Optional[int] = ..., mismatches: _Optional[int] = ..., unchecked: _Optional[int] = ..., nonfinite: _Optional[int] = ..., max_abs_error: _Optional[float] = ..., worst: _Optional[_Iterable[_Union[Element, _Mapping]]] = ..., passing_bounds: _Optional[_Iterable[_Union[Bounds, _Mapping]]] = ..., reason: _Optional[str] = ..., actual_f64_error: _Optional[float] = ..., expected_f64_error: _Optional[float] = ..., histogram: _Optional[_Iterable[_Union[Bucket, _Mapping]]] = ..., heat_map: _Optional[_Union[HeatMap, _Mapping]] = ..., sensitivity: _Optional[_Union[Sensitivity, _Mapping]] = ...) -> None: ...
 
+class Gap(_message.Message):
+    __slots__ = ("place", "reason")
+    PLACE_FIELD_NUMBER: _ClassVar[int]
+    REASON_FIELD_NUMBER: _ClassVar[int]
+    place: Place
+    reason: str
+    def __init__(self, place: _Optional[_Union[Place, _Mapping]] = ..., reason: _Optional[str] = ...) -> None: ...
+
+class Coverage(_message.Message):
+    __slots__ = ("instructions", "exercised", "share", "gaps")
+    INSTRUCTIONS_FIELD_NUMBER: _ClassVar[int]
+    EXERCISED_FIELD_NUMBER: _ClassVar[int]
+    SHARE_FIELD_NUMBER: _ClassVar[int]
+    GAPS_FIELD_NUMBER: _ClassVar[int]
+    instructions: int
+    exercised: int
+    share: float
+    gaps: _containers.RepeatedCompositeFieldContainer[Gap]
+    def __init__(self, instructions: _Optional[int] = ..., exercised: _Optional[int] = ..., share: _Optional[float] = ..., gaps: _Optional[_Iterable[_Union[Gap, _Mapping]]] = ...) -> None: ...
+
 class Report(_message.Message):
-    __slots__ = ("module", "verdict", "platform", "reference", "iterations", "failed_iterations", "seed", "bounds", "outputs", "reason", "notes", "reproduce", "seconds", "status")
+    __slots__ = ("module", "verdict", "platform", "reference", "iterations", "failed_iterations", "seed", "bounds", "outputs", "reason", "notes", "reproduce", "seconds", "status", "coverage")
     MODULE_FIELD_NUMBER: _ClassVar[int]
     VERDICT_FIELD_NUMBER: _ClassVar[int]
     PLATFORM_FIELD_NUMBER: _ClassVar[int]
@@ -124,6 +144,7 @@ class Report(_message.Message):
     REPRODUCE_FIELD_NUMBER: _ClassVar[int]
     SECONDS_FIELD_NUMBER: _ClassVar[int]
     STATUS_FIELD_NUMBER: _ClassVar[int]
+    COVERAGE_FIELD_NUMBER: _ClassVar[int]
     module: str
     verdict: str
     platform: str
@@ -138,7 +159,8 @@ class Report(_message.Message):
     reproduce: str
     seconds: float
     status: str
-    def __init__(self, module: _Optional[str] = ..., verdict: _Optional[str] = ..., platform: _Optional[str] = ..., reference: _Optional[str] = ..., iterations: _Optional[int] = ..., failed_iterations: _Optional[int] = ..., seed: _Optional[int] = ..., bounds: _Optional[_Union[Bounds, _Mapping]] = ..., outputs: _Optional[_Iterable[_Union[Output, _Mapping]]] = ..., reason: _Optional[str] = ..., notes: _Optional[_Iterable[str]] = ..., reproduce: _Optional[str] = ..., seconds: _Optional[float] = ..., status: _Optional[str] = ...) -> None: ...
+    coverage: Coverage
+    def __init__(self, module: _Optional[str] = ..., verdict: _Optional[str] = ..., platform: _Optional[str] = ..., reference: _Optional[str] = ..., iterations: _Optional[int] = ..., failed_iterations: _Optional[int] = ..., seed: _Optional[int] = ..., bounds: _Optional[_Union[Bounds, _Mapping]] = ..., outputs: _Optional[_Iterable[_Union[Output, _Mapping]]] = ..., reason: _Optional[str] = ..., notes: _Optional[_Iterable[str]] = ..., reproduce: _Optional[str] = ..., seconds: _Optional[float] = ..., status: _Optional[str] = ..., coverage: _Optional[_Union[Coverage, _Mapping]] = ...) -> None: ...
 
 class Place(_message.Message):
     __slots__ = ("instruction", "computation", "opcode", "source", "op_name")

@@ -142,7 +142,7 @@ def check(path: Path, given: Mapping[str, Any], listener: Listener | None = None
         if not golden.record.exists():
             reason = f"{path}: there is no {golden.record.name}; make it with `xla-runner golden record`"
             return Report(verdict=Verdict.ERROR, status="missing golden", reason=printable(reason))
-        options = replace(_options(stored, given), inputs=golden.record, iterations=None, edge_cases=False, seed=0)
+        options = replace(_options(stored, given), inputs=golden.record, iterations=None, edge_cases=None, seed=0)
         module = loading.load(path, options.reading)
         if _has_changed(golden, module, stored):
             reason = "it no longer computes what was recorded; if that is meant, run `xla-runner golden update`"
@@ -233,7 +233,7 @@ def _store(
     regenerate = given.keys() & {"seed", "iterations", "edge_cases", "inputs"}
     run = options
     if old and not regenerate and len(old) >= (stored.iterations or 0) and _still_fits(old, module):
-        run = replace(options, inputs=old.path, iterations=None, edge_cases=False)
+        run = replace(options, inputs=old.path, iterations=None, edge_cases=None)
     elif old:
         changes.append("the arguments are new")
         old = None
@@ -259,7 +259,7 @@ def _store(
     kept = {name: getattr(options, name) for name in _KEPT}
     kept |= {
         "xla_flags": flag_strings(options.xla_flags),
-        "edge_cases": options.edge_cases or None,
+        "edge_cases": options.edge_cases,
         "iterations": report.iterations,
     }
     manifest.write(
