@@ -40,17 +40,22 @@ def _listed(flags: Mapping[str, str]) -> str:
 
 def of_dump(path: Path, platform: str, given: Mapping[str, str]) -> tuple[dict[str, str], list[str]]:
     """The flags in the file `path` that apply under those that are `given`, and what a report should say of them."""
+    return applicable(_read(path), "dump", platform, given)
+
+
+def applicable(
+    flags: Mapping[str, str], owner: str, platform: str, given: Mapping[str, str]
+) -> tuple[dict[str, str], list[str]]:
+    """The same for the `flags` that an `owner`, such as a dump or a function, was compiled with."""
     wanted = {
-        name: value
-        for name, value in _read(path).items()
-        if debug_options.may_change_results(name) and name not in given
+        name: value for name, value in flags.items() if debug_options.may_change_results(name) and name not in given
     }
     applied = {name: value for name, value in wanted.items() if registry.is_xla(platform)}
     applied = {name: value for name, value in applied.items() if not _NAMES_A_PATH.search(name)}
     if applied and not _accepts(platform, tuple(applied.items())):
         applied = {name: value for name, value in applied.items() if _accepts(platform, ((name, value),))}
     left_out = {name: value for name, value in wanted.items() if name not in applied}
-    notes = [f"the dump's own flags were applied: {_listed(applied)}"] if applied else []
+    notes = [f"the {owner}'s own flags were applied: {_listed(applied)}"] if applied else []
     if left_out:
-        notes.append(f"these flags of the dump could not be applied on {platform}: {_listed(left_out)}")
+        notes.append(f"these flags of the {owner} could not be applied on {platform}: {_listed(left_out)}")
     return applied, notes
