@@ -149,14 +149,13 @@ OPCODES = [
     "xor",
 ]
 # Added after jaxlib 0.10.2.
-LATER_OPCODES = ["exp2", "fma", "log2"]
-REFUSED_OPCODES = ["collective-reduce", "dot-general", "shuffle"]
+LATER_OPCODES = ["collective-reduce", "dot-general", "exp2", "fma", "log2", "shuffle"]
 
 
 def test_every_opcode_has_a_rule():
     assert len(OPCODES) == 133
     assert {*RULES, "parameter"} == {*OPCODES, *LATER_OPCODES}
-    later = {"k" + name.title().replace("-", "") for name in LATER_OPCODES + REFUSED_OPCODES}
+    later = {"k" + name.title().replace("-", "") for name in LATER_OPCODES}
     assert len(_hlo.HloOpcode.__members__.keys() - later) <= len(OPCODES), "this jaxlib has opcodes that we do not know"
 
 
@@ -183,10 +182,9 @@ def test_fma_does_not_round_its_product(element, step):
     assert_same(result, array([-(step**2), 7, INF, -0.0], element))
 
 
-@pytest.mark.parametrize("opcode", REFUSED_OPCODES)
-def test_an_opcode_without_a_rule_is_named(opcode):
-    with pytest.raises(RunnerError, match=opcode):
-        renamed(opcode, "f32", [1])
+def test_an_opcode_without_a_rule_is_named():
+    with pytest.raises(RunnerError, match="opcode juggle"):
+        renamed("juggle", "f32", [1])
 
 
 def one_op(opcode, result, *operands, attributes=""):

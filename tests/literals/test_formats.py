@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from tests.helpers import ROOT, array, assert_same, write_record
 from xla_runner import files
 from xla_runner.errors import InputError
-from xla_runner.literals import codec, formats, inline, printing, shapes, tensors, types, wire
+from xla_runner.literals import codec, formats, inline, printing, shapes, snapshots, tensors, types, wire
 from xla_runner.literals.formats import LiteralFile
 from xla_runner.literals.records import Iteration, Literal
 from xla_runner.literals.shapes import ArrayShape
@@ -203,6 +203,13 @@ def test_lengths_beyond_protobufs_limit_are_framed():
 
 
 DESCRIPTORS = ROOT.parent / "shared/corpus/xla.descriptors.pb"
+NEWER_THAN_THE_DESCRIPTORS = {
+    *("ShuffleMode", "ScaleSubdimensions", "HloInstructionProto.shuffle_mode", "LiteralProto.f8e5m3fnus"),
+    *("HloComputationProto.backend_config", "HloModuleProto.backend_config"),
+    *("BufferAllocationProto.is_persistent", "BufferAllocationProto.initial_data"),
+    *("OpMetadata.scheduler_cost_us", "OpMetadata.scheduler_cost_source"),
+    *(f"BlockScalingConfig.TensorBlockScalingConfig.{name}" for name in ("block_sizes", "scale_subdimensions")),
+}
 
 
 @pytest.mark.skipif(not DESCRIPTORS.exists(), reason="XLA's own descriptors are not at hand")
@@ -215,11 +222,36 @@ def test_our_schemas_are_xlas_and_load_beside_them():
             pool.Add(file)
 
     def fields(message):
-        return {(each.name, each.number, each.type, each.has_presence) for each in message.fields}
+        return {
+            (each.name, each.number, each.type, each.has_presence)
+            for each in message.fields
+            if each.full_name.partition(".")[2] not in NEWER_THAN_THE_DESCRIPTORS
+        }
 
     pending = [each for module in (hlo_pb2, xla_data_pb2) for each in module.DESCRIPTOR.message_types_by_name.values()]
     assert len(pending) > 50
     while pending:
         ours = pending.pop()
+        if ours.name in NEWER_THAN_THE_DESCRIPTORS:
+            continue
         assert fields(ours) == fields(pool.FindMessageTypeByName(ours.full_name.replace("xla_runner.", "xla.")))
         pending += ours.nested_types
+
+
+@pytest.mark.parametrize(
+    ("element", "packed", "values"),
+    [
+        ("f6e2m3fn", [0x04, 0x08, 0x34], [0.5, 1, -3]),
+        ("f4e2m1fn", [0x21, 0x0D], [0.5, 1, -3]),
+        ("s2", [0x31], [1, 0, -1]),
+    ],
+)
+def test_a_byte_of_a_framed_snapshot_holds_whole_elements(element, packed, values):
+    expected = array(values, element)
+    declared = shapes.to_proto(shapes.shape_of(expected))
+    argument = declared.ByteSize().to_bytes(8, "little") + declared.SerializeToString() + bytes(packed)
+    snapshot = hlo_pb2.HloUnoptimizedSnapshot()
+    snapshot.hlo_module.computations.add().instructions.add(name="x", opcode="parameter", shape=declared)
+    snapshot.partitions.add().arguments_descriptors.add(argument_size_bytes=len(argument))
+    framed = wire.varint(snapshot.ByteSize()) + snapshot.SerializeToString() + argument
+    assert_same(snapshots.read(memoryview(framed)).literals.arguments[0].value, expected)

@@ -4,7 +4,14 @@ from xla_runner.hlo import sharding
 from xla_runner.hlo.module import Instruction
 
 # With a channel but without global ids, these span the listed replicas of every partition.
-SPANNING_COLLECTIVES = ("all-gather", "all-gather-start", "all-reduce", "all-reduce-start", "reduce-scatter")
+SPANNING_COLLECTIVES = (
+    "all-gather",
+    "all-gather-start",
+    "all-reduce",
+    "all-reduce-start",
+    "reduce-scatter",
+    "collective-reduce",
+)
 COLLECTIVES = (
     *SPANNING_COLLECTIVES,
     *(

@@ -8,13 +8,23 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from xla_runner.errors import InputError
-from xla_runner.literals import shapes
+from xla_runner.literals import shapes, types
 from xla_runner.literals.shapes import Dims
 from xla_runner.literals.types import Array
-from xla_runner.proto.xla_data_pb2 import AxisRefProto, MeshProto, OpSharding
+from xla_runner.proto.xla_data_pb2 import AxisRefProto, MeshProto, NamedShardingProto, OpSharding
 
 _MESH = r"#?(?:sdy\.)?mesh<\[(.*?)\](?:, *device_ids *= *\[(.*?)\])?>"
 _AXIS = re.compile(r'"([^"]*)"(?::\((\d+)\)(\d+))?')
+_UNREDUCED = re.compile(r"unreduced *= *(\w*) *\{(.*?)\}")
+_REDUCTIONS = {"sum": "add", "max": "maximum", "min": "minimum"}
+
+
+class Unreduced(NamedTuple):
+    """Devices hold terms of a value, which is their sum, maximum or minimum."""
+
+    opcode: str
+    # The number of each device's term. Where it is empty, every device has one of its own.
+    terms: dict[int, int]
 
 
 class Tiling(NamedTuple):
@@ -22,46 +32,81 @@ class Tiling(NamedTuple):
 
     counts: Dims
     tiles: dict[int, Dims]
+    unreduced: Unreduced | None = None
 
     def _region(self, dims: Dims, device: int) -> tuple[Any, Dims]:
         local = tuple(-(-size // count) for size, count in zip(dims, self.counts, strict=True))
         tile = self.tiles.get(device, (0,) * len(dims))
         return (*(slice(at * size, (at + 1) * size) for at, size in zip(tile, local, strict=True)), ...), local
 
+    def _term(self, device: int) -> int:
+        return self.unreduced.terms.get(device, device) if self.unreduced else 0
+
+    def term_count(self, devices: int) -> int:
+        return len(set(map(self._term, range(devices))))
+
     def shard(self, array: Array, device: int) -> Array:
         region, local = self._region(array.shape, device)
+        if self.unreduced and self.unreduced.opcode == "add" and self._term(device):
+            # The first term is the whole sum.
+            return np.zeros(local, array.dtype)
         return shapes.pad_to(array[region], local)
 
-    def assemble(self, shards: Sequence[Array], dims: Dims, device: int) -> Array:
-        """The whole array as `device` sees it: of replicated tiles it takes its own copy."""
-        whole = np.empty(dims, shards[0].dtype)
-        sources = {self.tiles.get(each): each for each in (*reversed(range(len(shards))), device)}
-        for source in sources.values():
-            part = whole[self._region(dims, source)[0]]
+    def terms(self, shards: Sequence[Array], dims: Dims, device: int) -> list[Array]:
+        """Each term as a whole array, as `device` sees it: of replicated tiles it takes its own copy."""
+        wholes = [np.empty(dims, shards[0].dtype) for _ in range(self.term_count(len(shards)))]
+        sources = {(self._term(each), self.tiles.get(each)): each for each in (*reversed(range(len(shards))), device)}
+        for (term, _), source in sources.items():
+            part = wholes[term][self._region(dims, source)[0]]
             part[...] = shards[source][shapes.corner(part.shape)]
-        return whole
+        return wholes
+
+    def assemble(self, shards: Sequence[Array], dims: Dims, device: int) -> Array:
+        terms = self.terms(shards, dims, device)
+        if not self.unreduced:
+            return terms[0]
+        combine, element = getattr(np, self.unreduced.opcode), types.from_dtype(terms[0].dtype)
+        return np.asarray(combine.reduce(np.array(terms, element.compute))).astype(element.dtype)
 
 
 def iota_order(reshape_dims: Sequence[int], permutation: Sequence[int]) -> Array:
     return np.arange(math.prod(reshape_dims)).reshape(reshape_dims).transpose(permutation).ravel()
 
 
-def _from_grid(grid: Array, rank: int) -> Tiling:
-    """From an array of device numbers whose first `rank` axes are the tiles."""
-    return Tiling(grid.shape[:rank], {int(device): index[:rank] for index, device in np.ndenumerate(grid)})
+def _from_grid(grid: Array, rank: int, unreduced: Sequence[int] = (), opcode: str = "add") -> Tiling:
+    """From an array of device numbers whose first `rank` axes are the tiles. Terms lie along `unreduced`."""
+    places = {int(device): index for index, device in np.ndenumerate(grid)}
+    tiling = Tiling(grid.shape[:rank], {device: index[:rank] for device, index in places.items()})
+    sizes = [grid.shape[axis] for axis in unreduced]
+    if math.prod(sizes) == 1:
+        return tiling
+    terms = {
+        device: int(np.ravel_multi_index([index[axis] for axis in unreduced], sizes))
+        for device, index in places.items()
+    }
+    return tiling._replace(unreduced=Unreduced(opcode, terms))
+
+
+def _from_mesh(mesh: "Mesh", per_dim: list[list["Axis"]], unreduced: list["Axis"], reduction: str) -> Tiling:
+    if reduction not in _REDUCTIONS:
+        raise InputError(f"a value is unreduced by {reduction}, which is not supported")
+    return _from_grid(mesh_grid(mesh, [*per_dim, unreduced]), len(per_dim), [len(per_dim)], _REDUCTIONS[reduction])
 
 
 def from_gspmd(sharding: OpSharding, rank: int) -> Tiling:
     if sharding.HasField("named_sharding"):
         named = sharding.named_sharding
         per_dim = [[_axis_of(named.mesh, axis) for axis in dim.axes] for dim in named.dim_shardings]
-        return _from_grid(mesh_grid(_mesh_of(named.mesh), per_dim or [[]] * rank), rank)
+        unreduced = [_axis_of(named.mesh, axis) for axis in named.unreduced_axes]
+        reduction = NamedShardingProto.ReductionOpProto.Name(named.reduction_op).lower()
+        return _from_mesh(_mesh_of(named.mesh), per_dim or [[]] * rank, unreduced, reduction)
     if sharding.type != OpSharding.OTHER:
-        return Tiling((1,) * rank, {})
+        return Tiling((1,) * rank, {}, Unreduced("add", {}) if sharding.type == OpSharding.UNREDUCED else None)
     devices = list(sharding.tile_assignment_devices) or iota_order(
         sharding.iota_reshape_dims, sharding.iota_transpose_perm
     )
-    return _from_grid(np.reshape(devices, sharding.tile_assignment_dimensions), rank)
+    axes = [rank + at for at, kind in enumerate(sharding.last_tile_dims) if kind == OpSharding.UNREDUCED]
+    return _from_grid(np.reshape(devices, sharding.tile_assignment_dimensions), rank, axes)
 
 
 def device_count(sharding: OpSharding) -> int:
@@ -122,23 +167,25 @@ def shardy_meshes(text: str) -> dict[str, Mesh]:
     return {found[1]: _shardy_mesh(found[2], found[3]) for found in re.finditer(rf"([\w.$-]+) *= *{_MESH}", text)}
 
 
+def _manual_axes(listed: str, mesh: Mesh, manual: set[str]) -> list[Axis]:
+    return [
+        Axis(name, int(pre_size or 1), int(size or mesh.sizes[name]))
+        for name, pre_size, size in _AXIS.findall(listed)
+        if name in manual
+    ]
+
+
 def from_shardy(shardings: str, manual_axes: str, meshes: dict[str, Mesh]) -> list[Tiling]:
     """The tiling of each value of a manual computation. Only manual axes cut."""
     manual = {found[1] for found in _AXIS.finditer(manual_axes)}
     tilings = []
-    for found in re.finditer(rf"<(?:@([\w.$-]+)|{_MESH}), *\[(.*?)\]", shardings):
+    for found in re.finditer(rf"<(?:@([\w.$-]+)|{_MESH}), *\[(.*?)\]([^>]*)", shardings):
         if found[1] and found[1] not in meshes:
             raise InputError(f"mesh @{found[1]} is not defined")
         mesh = meshes[found[1]] if found[1] else _shardy_mesh(found[2], found[3])
-        per_dim = [
-            [
-                Axis(name, int(pre_size or 1), int(size or mesh.sizes[name]))
-                for name, pre_size, size in _AXIS.findall(dim)
-                if name in manual
-            ]
-            for dim in re.findall(r"\{(.*?)\}", found[4])
-        ]
-        tilings.append(_from_grid(mesh_grid(mesh, per_dim), len(per_dim)))
+        per_dim = [_manual_axes(dim, mesh, manual) for dim in re.findall(r"\{(.*?)\}", found[4])]
+        reduction, axes = unreduced.groups() if (unreduced := _UNREDUCED.search(found[5])) else ("", "")
+        tilings.append(_from_mesh(mesh, per_dim, _manual_axes(axes, mesh, manual), reduction or "sum"))
     return tilings
 
 

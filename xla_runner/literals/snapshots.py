@@ -113,9 +113,10 @@ class _Frame:
             return None
         sizes = np.frombuffer(self._take(4 * len(shape.dims) if shape.dynamic else 0), "<i4")
         width = shape.type.bits
-        raw = np.frombuffer(self._take(-(-shape.size * width // 8)), np.uint8).copy()
-        if width < 8:
-            bits = np.unpackbits(raw, count=shape.size * width, bitorder="little")
-            raw = np.packbits(bits.reshape(-1, width), axis=1, bitorder="little").ravel()
-        array = shapes.from_physical(types.from_bytes(raw, shape.type), shape)
+        # A byte holds only whole elements, the first in its low bits.
+        per_byte = max(8 // width, 1)
+        raw = np.frombuffer(self._take(-(-shape.nbytes // per_byte)), np.uint8)
+        if per_byte > 1:
+            raw = (raw[:, None] >> np.arange(0, 8, width, dtype=np.uint8)).ravel()[: shape.size]
+        array = shapes.from_physical(types.from_bytes(raw.copy(), shape.type), shape)
         return codec.crop(array, sizes, shape) if shape.dynamic else array

@@ -77,6 +77,8 @@ def _small_float(name: str) -> ElementType:
 _SMALL_FLOATS = (
     *("f8e5m2", "f8e5m2fnuz", "f8e4m3", "f8e4m3fn", "f8e4m3fnuz", "f8e4m3b11fnuz", "f8e3m4", "f8e8m0fnu"),
     *("f6e3m2fn", "f6e2m3fn", "f4e2m1fn"),
+    # ml_dtypes has it from 0.7 on.
+    *["f8e5m3fnu"] * hasattr(ml_dtypes, "float8_e5m3fnu"),
 )
 ARRAY_TYPES = (
     _declare("pred", "pred", 1, np.bool_),

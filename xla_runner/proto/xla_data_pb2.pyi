@@ -46,6 +46,7 @@ class PrimitiveType(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     BUFFER: _ClassVar[PrimitiveType]
     F6E3M2FN: _ClassVar[PrimitiveType]
     F6E2M3FN: _ClassVar[PrimitiveType]
+    F8E5M3FNU: _ClassVar[PrimitiveType]
 
 class DimLevelType(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     __slots__ = ()
@@ -144,6 +145,7 @@ F8E8M0FNU: PrimitiveType
 BUFFER: PrimitiveType
 F6E3M2FN: PrimitiveType
 F6E2M3FN: PrimitiveType
+F8E5M3FNU: PrimitiveType
 DIM_DENSE: DimLevelType
 DIM_COMPRESSED: DimLevelType
 DIM_SINGLETON: DimLevelType
@@ -271,7 +273,7 @@ class Payload(_message.Message):
     def __init__(self, value: _Optional[bytes] = ..., id: _Optional[int] = ...) -> None: ...
 
 class OpMetadata(_message.Message):
-    __slots__ = ("op_type", "op_name", "source_file", "source_line", "profile_type", "size_of_generated_code_in_bytes", "size_of_memory_working_set_in_bytes", "profile_info", "deduplicated_name", "stack_frame_id", "scheduling_name", "source_end_line", "source_column", "source_end_column", "metadata_payload")
+    __slots__ = ("op_type", "op_name", "source_file", "source_line", "profile_type", "size_of_generated_code_in_bytes", "size_of_memory_working_set_in_bytes", "profile_info", "deduplicated_name", "stack_frame_id", "scheduling_name", "source_end_line", "source_column", "source_end_column", "metadata_payload", "scheduler_cost_us", "scheduler_cost_source")
     class ProfileInfo(_message.Message):
         __slots__ = ("profile_type", "relative_speedup", "profile_source", "compilation_event", "profile_generation_strategy")
         PROFILE_TYPE_FIELD_NUMBER: _ClassVar[int]
@@ -300,6 +302,8 @@ class OpMetadata(_message.Message):
     SOURCE_COLUMN_FIELD_NUMBER: _ClassVar[int]
     SOURCE_END_COLUMN_FIELD_NUMBER: _ClassVar[int]
     METADATA_PAYLOAD_FIELD_NUMBER: _ClassVar[int]
+    SCHEDULER_COST_US_FIELD_NUMBER: _ClassVar[int]
+    SCHEDULER_COST_SOURCE_FIELD_NUMBER: _ClassVar[int]
     op_type: str
     op_name: str
     source_file: str
@@ -315,7 +319,9 @@ class OpMetadata(_message.Message):
     source_column: int
     source_end_column: int
     metadata_payload: Payload
-    def __init__(self, op_type: _Optional[str] = ..., op_name: _Optional[str] = ..., source_file: _Optional[str] = ..., source_line: _Optional[int] = ..., profile_type: _Optional[_Iterable[_Union[ProfileType, str]]] = ..., size_of_generated_code_in_bytes: _Optional[int] = ..., size_of_memory_working_set_in_bytes: _Optional[int] = ..., profile_info: _Optional[_Union[OpMetadata.ProfileInfo, _Mapping]] = ..., deduplicated_name: _Optional[str] = ..., stack_frame_id: _Optional[int] = ..., scheduling_name: _Optional[str] = ..., source_end_line: _Optional[int] = ..., source_column: _Optional[int] = ..., source_end_column: _Optional[int] = ..., metadata_payload: _Optional[_Union[Payload, _Mapping]] = ...) -> None: ...
+    scheduler_cost_us: float
+    scheduler_cost_source: str
+    def __init__(self, op_type: _Optional[str] = ..., op_name: _Optional[str] = ..., source_file: _Optional[str] = ..., source_line: _Optional[int] = ..., profile_type: _Optional[_Iterable[_Union[ProfileType, str]]] = ..., size_of_generated_code_in_bytes: _Optional[int] = ..., size_of_memory_working_set_in_bytes: _Optional[int] = ..., profile_info: _Optional[_Union[OpMetadata.ProfileInfo, _Mapping]] = ..., deduplicated_name: _Optional[str] = ..., stack_frame_id: _Optional[int] = ..., scheduling_name: _Optional[str] = ..., source_end_line: _Optional[int] = ..., source_column: _Optional[int] = ..., source_end_column: _Optional[int] = ..., metadata_payload: _Optional[_Union[Payload, _Mapping]] = ..., scheduler_cost_us: _Optional[float] = ..., scheduler_cost_source: _Optional[str] = ...) -> None: ...
 
 class DeviceAssignmentProto(_message.Message):
     __slots__ = ("replica_count", "computation_count", "computation_devices")
@@ -333,7 +339,7 @@ class DeviceAssignmentProto(_message.Message):
     def __init__(self, replica_count: _Optional[int] = ..., computation_count: _Optional[int] = ..., computation_devices: _Optional[_Iterable[_Union[DeviceAssignmentProto.ComputationDevice, _Mapping]]] = ...) -> None: ...
 
 class LiteralProto(_message.Message):
-    __slots__ = ("shape", "preds", "u8s", "s32s", "s64s", "u32s", "u64s", "f32s", "f64s", "tuple_literals", "f16s", "c64s", "bf16s", "sparse_indices", "s8s", "u16s", "s16s", "c128s", "f8e5m2s", "f8e4m3fns", "s4s", "u4s", "f8e4m3b11fnuzs", "f8e5m2fnuzs", "f8e4m3fnuzs", "s2s", "u2s", "f8e4m3s", "f8e3m4s", "s1s", "u1s", "f4e2m1fns", "f8e8m0fnus", "dynamic_sizes", "f6e3m2fns", "f6e2m3fns")
+    __slots__ = ("shape", "preds", "u8s", "s32s", "s64s", "u32s", "u64s", "f32s", "f64s", "tuple_literals", "f16s", "c64s", "bf16s", "sparse_indices", "s8s", "u16s", "s16s", "c128s", "f8e5m2s", "f8e4m3fns", "s4s", "u4s", "f8e4m3b11fnuzs", "f8e5m2fnuzs", "f8e4m3fnuzs", "s2s", "u2s", "f8e4m3s", "f8e3m4s", "s1s", "u1s", "f4e2m1fns", "f8e8m0fnus", "dynamic_sizes", "f6e3m2fns", "f6e2m3fns", "f8e5m3fnus")
     SHAPE_FIELD_NUMBER: _ClassVar[int]
     PREDS_FIELD_NUMBER: _ClassVar[int]
     U8S_FIELD_NUMBER: _ClassVar[int]
@@ -370,6 +376,7 @@ class LiteralProto(_message.Message):
     DYNAMIC_SIZES_FIELD_NUMBER: _ClassVar[int]
     F6E3M2FNS_FIELD_NUMBER: _ClassVar[int]
     F6E2M3FNS_FIELD_NUMBER: _ClassVar[int]
+    F8E5M3FNUS_FIELD_NUMBER: _ClassVar[int]
     shape: ShapeProto
     preds: _containers.RepeatedScalarFieldContainer[bool]
     u8s: bytes
@@ -406,7 +413,8 @@ class LiteralProto(_message.Message):
     dynamic_sizes: _containers.RepeatedScalarFieldContainer[int]
     f6e3m2fns: bytes
     f6e2m3fns: bytes
-    def __init__(self, shape: _Optional[_Union[ShapeProto, _Mapping]] = ..., preds: _Optional[_Iterable[bool]] = ..., u8s: _Optional[bytes] = ..., s32s: _Optional[_Iterable[int]] = ..., s64s: _Optional[_Iterable[int]] = ..., u32s: _Optional[_Iterable[int]] = ..., u64s: _Optional[_Iterable[int]] = ..., f32s: _Optional[_Iterable[float]] = ..., f64s: _Optional[_Iterable[float]] = ..., tuple_literals: _Optional[_Iterable[_Union[LiteralProto, _Mapping]]] = ..., f16s: _Optional[bytes] = ..., c64s: _Optional[_Iterable[float]] = ..., bf16s: _Optional[bytes] = ..., sparse_indices: _Optional[_Iterable[int]] = ..., s8s: _Optional[bytes] = ..., u16s: _Optional[bytes] = ..., s16s: _Optional[bytes] = ..., c128s: _Optional[_Iterable[float]] = ..., f8e5m2s: _Optional[bytes] = ..., f8e4m3fns: _Optional[bytes] = ..., s4s: _Optional[bytes] = ..., u4s: _Optional[bytes] = ..., f8e4m3b11fnuzs: _Optional[bytes] = ..., f8e5m2fnuzs: _Optional[bytes] = ..., f8e4m3fnuzs: _Optional[bytes] = ..., s2s: _Optional[bytes] = ..., u2s: _Optional[bytes] = ..., f8e4m3s: _Optional[bytes] = ..., f8e3m4s: _Optional[bytes] = ..., s1s: _Optional[bytes] = ..., u1s: _Optional[bytes] = ..., f4e2m1fns: _Optional[bytes] = ..., f8e8m0fnus: _Optional[bytes] = ..., dynamic_sizes: _Optional[_Iterable[int]] = ..., f6e3m2fns: _Optional[bytes] = ..., f6e2m3fns: _Optional[bytes] = ...) -> None: ...
+    f8e5m3fnus: bytes
+    def __init__(self, shape: _Optional[_Union[ShapeProto, _Mapping]] = ..., preds: _Optional[_Iterable[bool]] = ..., u8s: _Optional[bytes] = ..., s32s: _Optional[_Iterable[int]] = ..., s64s: _Optional[_Iterable[int]] = ..., u32s: _Optional[_Iterable[int]] = ..., u64s: _Optional[_Iterable[int]] = ..., f32s: _Optional[_Iterable[float]] = ..., f64s: _Optional[_Iterable[float]] = ..., tuple_literals: _Optional[_Iterable[_Union[LiteralProto, _Mapping]]] = ..., f16s: _Optional[bytes] = ..., c64s: _Optional[_Iterable[float]] = ..., bf16s: _Optional[bytes] = ..., sparse_indices: _Optional[_Iterable[int]] = ..., s8s: _Optional[bytes] = ..., u16s: _Optional[bytes] = ..., s16s: _Optional[bytes] = ..., c128s: _Optional[_Iterable[float]] = ..., f8e5m2s: _Optional[bytes] = ..., f8e4m3fns: _Optional[bytes] = ..., s4s: _Optional[bytes] = ..., u4s: _Optional[bytes] = ..., f8e4m3b11fnuzs: _Optional[bytes] = ..., f8e5m2fnuzs: _Optional[bytes] = ..., f8e4m3fnuzs: _Optional[bytes] = ..., s2s: _Optional[bytes] = ..., u2s: _Optional[bytes] = ..., f8e4m3s: _Optional[bytes] = ..., f8e3m4s: _Optional[bytes] = ..., s1s: _Optional[bytes] = ..., u1s: _Optional[bytes] = ..., f4e2m1fns: _Optional[bytes] = ..., f8e8m0fnus: _Optional[bytes] = ..., dynamic_sizes: _Optional[_Iterable[int]] = ..., f6e3m2fns: _Optional[bytes] = ..., f6e2m3fns: _Optional[bytes] = ..., f8e5m3fnus: _Optional[bytes] = ...) -> None: ...
 
 class WindowDimension(_message.Message):
     __slots__ = ("size", "stride", "padding_low", "padding_high", "window_dilation", "base_dilation", "window_reversal")
@@ -509,22 +517,42 @@ class SparsityConfig(_message.Message):
 
 class BlockScalingConfig(_message.Message):
     __slots__ = ("lhs", "rhs")
+    class ScaleSubdimensions(_message.Message):
+        __slots__ = ("dimensions",)
+        DIMENSIONS_FIELD_NUMBER: _ClassVar[int]
+        dimensions: _containers.RepeatedScalarFieldContainer[int]
+        def __init__(self, dimensions: _Optional[_Iterable[int]] = ...) -> None: ...
     class TensorBlockScalingConfig(_message.Message):
-        __slots__ = ("scale_idx", "zero_idx", "strides", "steps")
+        __slots__ = ("scale_idx", "zero_idx", "strides", "steps", "block_sizes", "scale_subdimensions")
         SCALE_IDX_FIELD_NUMBER: _ClassVar[int]
         ZERO_IDX_FIELD_NUMBER: _ClassVar[int]
         STRIDES_FIELD_NUMBER: _ClassVar[int]
         STEPS_FIELD_NUMBER: _ClassVar[int]
+        BLOCK_SIZES_FIELD_NUMBER: _ClassVar[int]
+        SCALE_SUBDIMENSIONS_FIELD_NUMBER: _ClassVar[int]
         scale_idx: int
         zero_idx: int
         strides: _containers.RepeatedScalarFieldContainer[int]
         steps: _containers.RepeatedScalarFieldContainer[int]
-        def __init__(self, scale_idx: _Optional[int] = ..., zero_idx: _Optional[int] = ..., strides: _Optional[_Iterable[int]] = ..., steps: _Optional[_Iterable[int]] = ...) -> None: ...
+        block_sizes: _containers.RepeatedScalarFieldContainer[int]
+        scale_subdimensions: _containers.RepeatedCompositeFieldContainer[BlockScalingConfig.ScaleSubdimensions]
+        def __init__(self, scale_idx: _Optional[int] = ..., zero_idx: _Optional[int] = ..., strides: _Optional[_Iterable[int]] = ..., steps: _Optional[_Iterable[int]] = ..., block_sizes: _Optional[_Iterable[int]] = ..., scale_subdimensions: _Optional[_Iterable[_Union[BlockScalingConfig.ScaleSubdimensions, _Mapping]]] = ...) -> None: ...
     LHS_FIELD_NUMBER: _ClassVar[int]
     RHS_FIELD_NUMBER: _ClassVar[int]
     lhs: BlockScalingConfig.TensorBlockScalingConfig
     rhs: BlockScalingConfig.TensorBlockScalingConfig
     def __init__(self, lhs: _Optional[_Union[BlockScalingConfig.TensorBlockScalingConfig, _Mapping]] = ..., rhs: _Optional[_Union[BlockScalingConfig.TensorBlockScalingConfig, _Mapping]] = ...) -> None: ...
+
+class ShuffleMode(_message.Message):
+    __slots__ = ("rotate",)
+    class Rotate(_message.Message):
+        __slots__ = ("shifts",)
+        SHIFTS_FIELD_NUMBER: _ClassVar[int]
+        shifts: _containers.RepeatedScalarFieldContainer[int]
+        def __init__(self, shifts: _Optional[_Iterable[int]] = ...) -> None: ...
+    ROTATE_FIELD_NUMBER: _ClassVar[int]
+    rotate: ShuffleMode.Rotate
+    def __init__(self, rotate: _Optional[_Union[ShuffleMode.Rotate, _Mapping]] = ...) -> None: ...
 
 class DotDimensionNumbers(_message.Message):
     __slots__ = ("lhs_contracting_dimensions", "rhs_contracting_dimensions", "lhs_batch_dimensions", "rhs_batch_dimensions")
@@ -820,6 +848,8 @@ class PrecisionConfig(_message.Message):
         ALG_DOT_F32_F32_F32: _ClassVar[PrecisionConfig.Algorithm]
         ALG_DOT_F64_F64_F64: _ClassVar[PrecisionConfig.Algorithm]
         ALG_DOT_BF16_BF16_F32_X9: _ClassVar[PrecisionConfig.Algorithm]
+        ALG_DOT_BF16_BF16_FP8X3: _ClassVar[PrecisionConfig.Algorithm]
+        ALG_DOT_BF16_BF16_FP8X4: _ClassVar[PrecisionConfig.Algorithm]
     ALG_UNSET: PrecisionConfig.Algorithm
     ALG_DOT_ANY_F8_ANY_F8_F32: PrecisionConfig.Algorithm
     ALG_DOT_ANY_F8_ANY_F8_F32_FAST_ACCUM: PrecisionConfig.Algorithm
@@ -834,6 +864,8 @@ class PrecisionConfig(_message.Message):
     ALG_DOT_F32_F32_F32: PrecisionConfig.Algorithm
     ALG_DOT_F64_F64_F64: PrecisionConfig.Algorithm
     ALG_DOT_BF16_BF16_F32_X9: PrecisionConfig.Algorithm
+    ALG_DOT_BF16_BF16_FP8X3: PrecisionConfig.Algorithm
+    ALG_DOT_BF16_BF16_FP8X4: PrecisionConfig.Algorithm
     OPERAND_PRECISION_FIELD_NUMBER: _ClassVar[int]
     ALGORITHM_FIELD_NUMBER: _ClassVar[int]
     operand_precision: _containers.RepeatedScalarFieldContainer[PrecisionConfig.Precision]

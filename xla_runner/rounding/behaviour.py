@@ -94,7 +94,7 @@ OPCODES = {
         ragged-all-to-all real reduce reduce-scatter reduce-window replica-id reshape reverse rng-bit-generator
         rng-get-and-update-state scan scatter select select-and-scatter send send-done set-dimension-size slice
         transpose tuple while abs negate bitcast bitcast-convert and count-leading-zeros mulhi not or popcnt
-        shift-left shift-right-arithmetic shift-right-logical xor""",
+        shift-left shift-right-arithmetic shift-right-logical xor collective-reduce shuffle""",
         _MOVES,
     ),
     **_each("clamp convert maximum minimum", Behaviour(Accuracy.EXACT)),
@@ -105,7 +105,7 @@ OPCODES = {
     ),
     "sign": Behaviour(Accuracy.MOVED, jumps=True),
     **_each("add fma multiply subtract", Behaviour(Accuracy.ROUNDED)),
-    **_each("convolution dot ragged-dot scaled-dot", Behaviour(Accuracy.ROUNDED, traits=Trait.CONTRACTED)),
+    **_each("convolution dot dot-general ragged-dot scaled-dot", Behaviour(Accuracy.ROUNDED, traits=Trait.CONTRACTED)),
     "divide": Behaviour(Accuracy.CLOSE),
     **_each(
         """batch-norm-grad batch-norm-inference batch-norm-training cbrt cholesky cosine erf exponential

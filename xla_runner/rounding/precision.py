@@ -9,7 +9,7 @@ from xla_runner.proto.xla_data_pb2 import PrecisionConfig
 
 # Bits of mantissa. Three passes keep twice the digits of one, less the product of the two low halves.
 _TF32, _F16, _BF16, _SINGLE = 10, 10, 7, 23
-_TF32_IN_3_PASSES, _BF16_IN_3_PASSES, _BF16_IN_6_PASSES = 20, 14, 22
+_TF32_IN_3_PASSES, _BF16_IN_3_PASSES, _BF16_IN_6_PASSES, _FP8_IN_3_PASSES = 20, 14, 22, 6
 # Hopper's tensor cores keep 14 significant bits while they add fp8 products.
 _FAST_FP8_ACCUMULATOR = 13
 
@@ -43,6 +43,8 @@ _ALGORITHMS = {
     PrecisionConfig.ALG_DOT_BF16_BF16_F32_X3: Precision(_BF16_IN_3_PASSES, _SINGLE),
     PrecisionConfig.ALG_DOT_BF16_BF16_F32_X6: Precision(_BF16_IN_6_PASSES, _SINGLE),
     PrecisionConfig.ALG_DOT_BF16_BF16_F32_X9: Precision(_SINGLE, _SINGLE),
+    PrecisionConfig.ALG_DOT_BF16_BF16_FP8X3: Precision(_FP8_IN_3_PASSES, _SINGLE),
+    PrecisionConfig.ALG_DOT_BF16_BF16_FP8X4: Precision(_BF16, _SINGLE),
     PrecisionConfig.ALG_DOT_TF32_TF32_F32: Precision(_TF32, _SINGLE),
     PrecisionConfig.ALG_DOT_TF32_TF32_F32_X3: Precision(_TF32_IN_3_PASSES, _SINGLE),
     PrecisionConfig.ALG_DOT_F32_F32_F32: Precision(_SINGLE, _SINGLE),

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from xla_runner.hlo.dataflow import EITHER, Dataflow, Flow, terms_of
 from xla_runner.hlo.module import Computation, Instruction, Module, by_id, shape_of
+from xla_runner.interpreter.ops import manual
 from xla_runner.interpreter.ops.subcomputations import monoid_of, monoids_of
 from xla_runner.literals import shapes
 from xla_runner.literals.types import ElementType
@@ -55,8 +56,12 @@ class _Ops:
         gained, kept = self._known[key]
         if _counts_exactly(flow):
             return NO_TRAITS, NO_TRAITS
-        if flow.opcode in ("dot", "convolution") and result.is_inexact and terms_of(flow) >= _LONG_SUM:
+        if flow.opcode in ("dot", "dot-general", "convolution") and result.is_inexact and terms_of(flow) >= _LONG_SUM:
             gained |= Trait.LONG_SUM
+        if flow.opcode == "topk" and not instruction.is_stable:
+            gained |= Trait.OPEN
+        if flow.opcode == "custom-call" and result.is_inexact and manual.adds_shards(instruction):
+            gained |= _gained("add", instruction, [result], result)
         if flow.opcode in (EITHER, "branch", "copy") or not instruction.called_computation_ids:
             return gained, kept
         for computation in self._module.called(instruction):

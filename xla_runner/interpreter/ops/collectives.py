@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from xla_runner.errors import InputError
 from xla_runner.hlo import groups
 from xla_runner.interpreter import devices
 from xla_runner.interpreter.builder import require
-from xla_runner.interpreter.graph import Tree, Val
+from xla_runner.interpreter.graph import Kernel, Tree, Val
 from xla_runner.interpreter.lowering import Lowering, Op, rule
 from xla_runner.interpreter.ops.control import started
 from xla_runner.interpreter.ops.subcomputations import vectorised
@@ -78,6 +79,13 @@ def _device_id(b: Lowering, op: Op) -> Val:
     return b.emit_vals(device_id, [], [ArrayShape(U32)])[0]
 
 
+def _combined(combine: Kernel, arrays: Sequence[Any]) -> Any:
+    total, *others = arrays
+    for other in others:
+        [total] = combine(total, other)
+    return total
+
+
 @rule("all-reduce", "all-reduce-start", "reduce-scatter")
 def _all_reduce(b: Lowering, op: Op, *operands: Val) -> Tree:
     members = _groups(b, op)
@@ -87,10 +95,8 @@ def _all_reduce(b: Lowering, op: Op, *operands: Val) -> Tree:
     def all_reduce(given: list[Sequence[Any]], place: int) -> list[Any]:
         totals = []
         for combine, arrays in zip(combiners, zip(*given, strict=True), strict=True):
-            total, *others = arrays if axis is None else [np.split(each, len(given), axis)[place] for each in arrays]
-            for other in others:
-                [total] = combine(total, other)
-            totals.append(total)
+            own = arrays if axis is None else [np.split(each, len(given), axis)[place] for each in arrays]
+            totals.append(_combined(combine, own))
         return totals
 
     results = _plain(operands) if axis is None else [_resized(x, axis, 1, len(members[0])) for x in operands]
@@ -156,10 +162,41 @@ def _from_sources(b: Lowering, op: Op, operands: Sequence[Val], sources: dict[in
     return emit_exchange(b, op, [range(b.module.devices)], operands, _plain(operands), forward)
 
 
-@rule("collective-broadcast")
-def _collective_broadcast(b: Lowering, op: Op, *operands: Val) -> Tree:
-    sources = {device: group[0] for group in _groups(b, op) for device in group}
-    return shapes.unflatten(op.shape, _from_sources(b, op, operands, sources))
+def _root_among(op: Op, given: Sequence[Sequence[Any]], position: int) -> int:
+    """The place in its group of the root for one operand. A dynamic root is read from the last operand."""
+    if not op.proto.has_dynamic_root:
+        return 0
+    root, *others = {int(arrays[-1][position]) for arrays in given}
+    if others or not 0 <= root < len(given):
+        raise InputError(
+            f"{op.proto.name}: the members of a group must name one root from 0 to {len(given) - 1}, "
+            f"not {sorted([root, *others])}"
+        )
+    return root
+
+
+@rule("collective-broadcast", "collective-reduce")
+def _rooted(b: Lowering, op: Op, *operands: Val) -> Tree:
+    """A device that gets nothing has zeros: one in no group, and all but the root of a reduction."""
+    data, listed = operands[:-1] if op.proto.has_dynamic_root else operands, _groups(b, op)
+    reduces = op.proto.opcode == "collective-reduce"
+    combiners = [vectorised(b, b.called(op), [each, each]) for each in data] if reduces else []
+    outsiders = set(range(b.module.devices)).difference(*listed)
+
+    def rooted(given: list[Sequence[Any]], place: int) -> list[Any]:
+        results = [np.zeros_like(array) for array in given[place][: len(data)]]
+        if devices.current().number in outsiders:
+            return results
+        for position in range(len(data)):
+            root, arrays = _root_among(op, given, position), [each[position] for each in given]
+            if not reduces:
+                results[position] = arrays[root]
+            elif place == root:
+                results[position] = _combined(combiners[position], arrays)
+        return results
+
+    members = [*listed, *([device] for device in outsiders)]
+    return shapes.unflatten(op.shape, emit_exchange(b, op, members, operands, _plain(data), rooted))
 
 
 @rule("collective-permute", "collective-permute-start")

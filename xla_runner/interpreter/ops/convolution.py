@@ -12,11 +12,13 @@ from xla_runner.interpreter import devices
 from xla_runner.interpreter.builder import require
 from xla_runner.interpreter.graph import Kernel, Val
 from xla_runner.interpreter.lowering import Lowering, Op, rule
+from xla_runner.interpreter.ops import compressed
 from xla_runner.interpreter.ops.dot import matmul
 from xla_runner.interpreter.ops.movement import padded_dims, padded_regions, sliced
 from xla_runner.interpreter.ops.products import Product
 from xla_runner.interpreter.ops.windows import Slide, slides
 from xla_runner.parallel import parallel_map, parallel_products, spans
+from xla_runner.proto.hlo_pb2 import CONVOLUTION_KIND_DGRAD
 
 # Elements of unfolded windows in one block.
 _UNFOLD = 1 << 19
@@ -121,7 +123,8 @@ def _skipping_padding(convolve: Kernel, axes: Sequence[Slide]) -> Kernel:
 
 
 @rule("convolution")
-def _convolution(b: Lowering, op: Op, lhs: Val, rhs: Val) -> Val:
+def _convolution(b: Lowering, op: Op, *given: Val) -> Val:
+    lhs, rhs = compressed.plain_operands(b, op, given)
     numbers = op.proto.convolution_dimension_numbers
     by_feature, by_batch = op.proto.feature_group_count or 1, op.proto.batch_group_count or 1
     groups = by_feature * by_batch
@@ -155,6 +158,9 @@ def _convolution(b: Lowering, op: Op, lhs: Val, rhs: Val) -> Val:
     if 0 in (*dims, terms):
         return b.filled(op.type, dims, 0)
     reverse = {axis for axis, each in zip(rhs_order, op.proto.window.dimensions, strict=False) if each.window_reversal}
+    if op.proto.conv_kind == CONVOLUTION_KIND_DGRAD:
+        # The pass that assigns this kind removes the kernel's reversal, which cuDNN does itself.
+        reverse ^= set(numbers.kernel_spatial_dimensions)
     if reverse:
         rhs = sliced(b, rhs, [slice(None, None, -1 if axis in reverse else 1) for axis in range(len(rhs.dims))])
     product = Product(b, op.type, op.proto.precision_config, [lhs, rhs], terms)

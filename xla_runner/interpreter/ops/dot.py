@@ -10,12 +10,10 @@ from xla_runner.interpreter.builder import Builder, require
 from xla_runner.interpreter.graph import Kernel, Val
 from xla_runner.interpreter.lowering import Lowering, Op, rule
 from xla_runner.interpreter.numerics import cast
-from xla_runner.interpreter.ops.conversion import convert
-from xla_runner.interpreter.ops.elementwise import arithmetic
-from xla_runner.interpreter.ops.movement import broadcast, reshape
+from xla_runner.interpreter.ops import compressed
 from xla_runner.interpreter.ops.products import Product
 from xla_runner.literals.shapes import Dims
-from xla_runner.literals.types import F32, ElementType
+from xla_runner.literals.types import ElementType
 from xla_runner.parallel import BLOCK, parallel_products, spans
 from xla_runner.proto.xla_data_pb2 import DotDimensionNumbers, PrecisionConfig
 from xla_runner.rounding.sums import PROBES
@@ -105,23 +103,17 @@ def dot(
     return b.rounded(element, plan.dims, b.reshape(b.emit(kernel, [left, right], dims, dtype), plan.dims))
 
 
-@rule("dot")
-def _dot(b: Lowering, op: Op, lhs: Val, rhs: Val) -> Val:
+@rule("dot", "dot-general")
+def _dot(b: Lowering, op: Op, *operands: Val) -> Val:
+    lhs, rhs = compressed.plain_operands(b, op, operands)
     return dot(b, op.type, lhs, rhs, op.proto.dot_dimension_numbers, op.proto.precision_config)
-
-
-def _scaled(b: Lowering, x: Val, scale: Val) -> Val:
-    """Each block of `x` times its scale. A scalar stands for no scale at all."""
-    if not scale.dims:
-        return x
-    blocks = tuple(size for count, extent in zip(scale.dims, x.dims, strict=True) for size in (count, extent // count))
-    repeated = reshape(b, broadcast(b, convert(b, scale, F32), blocks, range(0, len(blocks), 2)), x.dims)
-    return arithmetic(b, "multiply", convert(b, x, F32), repeated)
 
 
 @rule("scaled-dot")
 def _scaled_dot(b: Lowering, op: Op, lhs: Val, rhs: Val, lhs_scale: Val, rhs_scale: Val) -> Val:
-    return _dot(b, op, _scaled(b, lhs, lhs_scale), _scaled(b, rhs, rhs_scale))
+    # A scalar stands for no scale at all.
+    pairs = (lhs, lhs_scale), (rhs, rhs_scale)
+    return _dot(b, op, *(compressed.scaled(b, x, scale) if scale.dims else x for x, scale in pairs))
 
 
 def _membership(sizes: Any, dims: Dims, axis: int, leading: Sequence[int]) -> list[Any]:

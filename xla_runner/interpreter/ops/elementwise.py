@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from xla_runner.hlo.module import Instruction
 from xla_runner.interpreter.builder import Builder, require
 from xla_runner.interpreter.graph import Kernel, Memory, Val, Var
 from xla_runner.interpreter.lowering import Lowering, Op, rule
@@ -233,16 +234,21 @@ def total_order(b: Builder, var: Var) -> Var:
     return b.elementwise(scalar_math.total_order_key, [var], np.dtype(f"i{var.dtype.itemsize}"))
 
 
-def is_total_order(op: Op, element: ElementType) -> bool:
-    return element.kind == "float" and op.proto.comparison_type == "TOTALORDER"
+def order_of(compare: Instruction) -> str:
+    """How it orders floats. WEAK has one zero and one NaN, which is the largest."""
+    if compare.comparison_order == "WEAK":
+        return "WEAK"
+    return "TOTAL" if compare.comparison_type == "TOTALORDER" else "PARTIAL"
 
 
 @rule("compare", elementwise=True)
 def _compare(b: Lowering, op: Op, x: Val, y: Val) -> Val:
-    if is_total_order(op, x.type):
-        inputs = [total_order(b, var) for var in ([x.var, y.var] if x.type is y.type else widened(b, [x, y], x.type))]
-    else:
-        inputs = widened(b, [x, y], x.type)
+    order = order_of(op.proto) if x.type.kind == "float" else "PARTIAL"
+    inputs = [x.var, y.var] if order == "TOTAL" and x.type is y.type else widened(b, [x, y], x.type)
+    if order == "WEAK":
+        inputs = [b.elementwise(scalar_math.canonical, [var], var.dtype) for var in inputs]
+    if order != "PARTIAL":
+        inputs = [total_order(b, var) for var in inputs]
     kernel = _COMPARISONS[op.proto.comparison_direction]
     return Val(PRED, common_dims([x, y]), b.elementwise(kernel, inputs, PRED.dtype))
 

@@ -117,6 +117,19 @@ def _reverse(b: Lowering, op: Op, x: Val) -> Val:
     return sliced(b, x, [slice(None, None, -1 if axis in axes else 1) for axis in range(len(x.dims))])
 
 
+@rule("shuffle")
+def _shuffle(b: Lowering, op: Op, x: Val) -> Val:
+    require(op.proto.shuffle_mode.HasField("rotate"), "it has no mode")
+    axes, leftwards = op.proto.dimensions[:], op.proto.shuffle_mode.rotate.shifts
+    require(set(axes) <= set(range(len(x.dims))), "a dimension is out of range")
+    shifts = [-shift % max(x.dims[axis], 1) for axis, shift in zip(axes, leftwards, strict=True)]
+
+    def rotate(array: Any) -> Any:
+        return np.roll(array, shifts, axes)
+
+    return x._replace(var=b.emit(rotate, [b.dense(x)], x.dims, x.var.dtype)) if any(shifts) else x
+
+
 @rule("concatenate")
 def _concatenate(b: Lowering, op: Op, *parts: Val) -> Val:
     [axis] = op.proto.dimensions

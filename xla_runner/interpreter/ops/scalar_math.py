@@ -218,3 +218,8 @@ def total_order_key(x: Any) -> Any:
     bits = _signed(x)
     width = 8 * bits.dtype.itemsize
     return bits ^ (bits >> width - 1 & (1 << width - 1) - 1)
+
+
+def canonical(x: Any) -> Any:
+    """Makes total order agree with `<`: one zero, and one NaN, which goes last."""
+    return select(x != x, np.array(np.nan, x.dtype), x + 0)

@@ -13,14 +13,15 @@ from xla_runner.interpreter.choices import Guide
 from xla_runner.interpreter.graph import Kernel, Tree, Val, Var
 from xla_runner.interpreter.lowering import Lowering, Op, rule
 from xla_runner.interpreter.ops import scalar_math
-from xla_runner.interpreter.ops.elementwise import common_dims, total_order
+from xla_runner.interpreter.ops.elementwise import common_dims, order_of, total_order
 from xla_runner.interpreter.ops.gather import INDEX
 from xla_runner.interpreter.ops.nearest_order import nearest_order
 from xla_runner.interpreter.ops.subcomputations import is_elementwise, mapped_values, vectorised
 from xla_runner.literals import shapes
+from xla_runner.literals.shapes import ArrayShape
 from xla_runner.literals.types import S32, bits_of
 
-OPEN_TIES = "the order of tied keys in an unstable sort"
+OPEN_TIES = "the order of tied keys in an unstable sort or top-k"
 
 
 class Key(NamedTuple):
@@ -28,7 +29,7 @@ class Key(NamedTuple):
 
     instruction: int
     descending: bool
-    total: bool
+    order: str
 
 
 class _Comparator:
@@ -64,13 +65,13 @@ class _Comparator:
         if shapes.leaves(shape_of(self._instructions[first]))[0].type.kind == "complex":
             return None
         descending = (compare.comparison_direction[0] == "G") != (1 in self._sides[first])
-        return Key(first, descending, compare.comparison_type == "TOTALORDER")
+        return Key(first, descending, order_of(compare))
 
     def _ties(self, number: int, key: Key, direction: str) -> bool:
         tie = self._key(number, [direction])
-        return tie is not None and (self._formula[tie.instruction], tie.total) == (
+        return tie is not None and (self._formula[tie.instruction], tie.order) == (
             self._formula[key.instruction],
-            key.total,
+            key.order,
         )
 
     def keys(self, number: int) -> list[Key] | None:
@@ -103,16 +104,11 @@ class _Comparator:
 _BOTH_SIDES = {frozenset([0]), frozenset([1])}
 
 
-def _canonical(values: Any) -> Any:
-    """Makes total order agree with `<`: one zero, and one NaN, which goes last."""
-    return scalar_math.select(values != values, np.array(np.nan, values.dtype), values + 0)
-
-
 def _digits(b: Builder, key: Val, descending: bool, total: bool) -> list[Var]:
     """Unsigned integers of at most 32 bits, most significant first, that ascend in the wanted order."""
     var = key.var if total and key.type.kind == "float" else b.wide(key)
     if key.type.kind == "float":
-        var = total_order(b, var if total else b.elementwise(_canonical, [var], var.dtype))
+        var = total_order(b, var if total else b.elementwise(scalar_math.canonical, [var], var.dtype))
     width = 8 * var.dtype.itemsize
     flip = (1 << width - 1 if var.dtype.kind == "i" else 0) ^ ((1 << width) - 1 if descending else 0)
     unsigned = b.elementwise(lambda values: bits_of(values) ^ flip, [var], np.dtype(f"u{width // 8}"))
@@ -212,7 +208,9 @@ def sort_order(b: Lowering, comparator: Computation, operands: Sequence[Val], ax
         first = (*[slice(None)] * axis, slice(count))
         return b.emit(lambda array: array[first].copy(), [order], (*dims[:axis], count, *dims[axis + 1 :]), INDEX)
     values = mapped_values(b, comparator, twice)
-    digits = [digit for key in keys for digit in _digits(b, values[key.instruction], key.descending, key.total)]
+    digits = [
+        digit for key in keys for digit in _digits(b, values[key.instruction], key.descending, key.order == "TOTAL")
+    ]
     return _order_by(b, digits, axis, count)
 
 
@@ -237,28 +235,31 @@ def from_rows(flat: Any, like: Any, axis: int) -> Any:
     return np.moveaxis(flat.reshape(np.moveaxis(like, axis, -1).shape), -1, axis)
 
 
-def _with_open_ties(b: Lowering, comparator: Computation, results: Sequence[Val], axis: int) -> list[Val]:
-    less, site = vectorised(b, comparator, [result for result in results for _ in range(2)]), b.site
+def _with_open_ties(b: Lowering, differ: Kernel, results: Sequence[Val], axis: int, count: int) -> list[Val]:
+    """The first `count` of sorted `results`. `differ` is a comparator that holds where neighbours are not tied."""
+    site, dims = b.site, results[0].dims
+    first = (*[slice(None)] * axis, slice(count))
 
     def reorder_ties(*arrays: Any) -> list[Any]:
         choice, rows = devices.choice(site), [np.moveaxis(array, axis, -1) for array in arrays]
         starts_group = np.ones(rows[0].shape, bool)
-        [starts_group[..., 1:]] = less(*(part for each in rows for part in (each[..., :-1], each[..., 1:])))
-        if starts_group.all():
-            return list(arrays)
+        [starts_group[..., 1:]] = differ(*(part for each in rows for part in (each[..., :-1], each[..., 1:])))
+        if starts_group[..., : count + 1].all():
+            return [array[first] for array in arrays]
         groups, flat = np.cumsum(starts_group), [each.ravel() for each in rows]
         if choice.seed is not None:
             order = np.lexsort([choice.generator(choice.seed).random(len(groups)), groups])
             flat = [each[order] for each in flat]
-        guides = [choice.guide(position, array) for position, array in enumerate(arrays)]
+        guides = [choice.guide(position, array[first]) for position, array in enumerate(arrays)]
         if any(guides):
-            order = nearest_order(
-                groups, flat, [each and Guide(*(rows_of(part, axis) for part in each)) for each in guides]
-            )
+            whole = [each and Guide(*(rows_of(shapes.pad_to(part, dims), axis) for part in each)) for each in guides]
+            order = nearest_order(groups, flat, whole)
             flat = [each[order] for each in flat]
-        return choice.made(OPEN_TIES, [from_rows(each, array, axis) for each, array in zip(flat, arrays, strict=True)])
+        chosen = [from_rows(each, array, axis)[first] for each, array in zip(flat, arrays, strict=True)]
+        return choice.made(OPEN_TIES, chosen)
 
-    return b.emit_vals(reorder_ties, [b.dense(result) for result in results], results)
+    kept = [ArrayShape(result.type, (*dims[:axis], count, *dims[axis + 1 :])) for result in results]
+    return b.emit_vals(reorder_ties, [b.dense(result) for result in results], kept)
 
 
 @rule("sort")
@@ -269,7 +270,8 @@ def _sort(b: Lowering, op: Op, *operands: Val) -> Tree:
     order = sort_order(b, b.called(op), operands, axis, operands[0].dims[axis])
     results = [reordered(b, operand, order, axis) for operand in operands]
     if b.numerics.choosing and not op.proto.is_stable and operands[0].dims[axis] > 1:
-        results = _with_open_ties(b, b.called(op), results, axis)
+        less = vectorised(b, b.called(op), [result for result in results for _ in range(2)])
+        results = _with_open_ties(b, less, results, axis, operands[0].dims[axis])
     return shapes.unflatten(op.shape, results)
 
 
@@ -280,6 +282,13 @@ def top_k(b: Builder, x: Val, count: int, largest: bool) -> tuple[Val, Val]:
     return reordered(b, x, order, axis), Val(S32, order.shape, b.cast(order, S32.dtype))
 
 
+def _values_differ(value: Any, next_value: Any, *_: Any) -> list[Any]:
+    return [bits_of(value) != bits_of(next_value)]
+
+
 @rule("topk")
 def _topk(b: Lowering, op: Op, x: Val) -> Tree:
-    return top_k(b, x, op.proto.k, op.proto.largest)
+    if not b.numerics.choosing or op.proto.is_stable or 0 in op.leaves[0].dims:
+        return top_k(b, x, op.proto.k, op.proto.largest)
+    ranked = top_k(b, x, x.dims[-1], op.proto.largest)
+    return tuple(_with_open_ties(b, _values_differ, ranked, len(x.dims) - 1, op.proto.k))
