@@ -12,6 +12,9 @@ from xla_runner.literals.records import Iteration, Literal, join_devices
 from xla_runner.literals.shapes import ArrayShape, Value
 from xla_runner.proto.hlo_pb2 import HloModuleProto, HloUnoptimizedSnapshot
 
+# A record says where it was made only if that was not a CPU.
+_ACCELERATORS = ("cuda", "gpu", "rocm", "tpu")
+
 
 class Snapshot(NamedTuple):
     module: memoryview
@@ -51,7 +54,9 @@ def read(data: memoryview) -> Snapshot | None:
         return Snapshot(first, _from_partitions([_decode(_by_number(each).get(1, [])) for each in outer.get(2, [])]))
     if _is_module(_inner(first)):
         result = next(iter(_decode(outer.get(3, [])[-1:], "result")), None)
-        return Snapshot(_inner(first), Iteration(_decode(outer.get(2, [])), result))
+        platform = str(outer.get(4, [memoryview(b"")])[-1], "ascii", "replace").lower()
+        platform = platform if platform in _ACCELERATORS else ""
+        return Snapshot(_inner(first), Iteration(_decode(outer.get(2, [])), result, recorded_on=platform))
     try:
         length, start = wire.read_varint(data, 0)
     except InputError:
