@@ -13,7 +13,7 @@ from xla_runner.hlo.dumps import Compilation, Role
 from xla_runner.literals import snapshots
 
 MODULE_SUFFIXES = (".hlo", ".hlo.pb", ".hlo.pbtxt", ".hlo.txt", ".mlir", ".mlirbc", ".stablehlo", ".mhlo", ".jaxexport")
-_HLO_TEXT = re.compile(rb"(?:\xef\xbb\xbf)?\s*HloModule\s")
+_HLO_TEXT = re.compile(rb"(?:\xef\xbb\xbf)?\s*HloModule\s|(?s:.{,65536}?)\n## BEGIN_GRAPH")
 _ELIDED_CONSTANT = re.compile(rb"constant\([^\n]*?\{\.\.\.\}")
 _ALREADY_OPTIMISED = (
     "the dump lacks the module before optimisation, so a fault of XLA's passes cannot show; "

@@ -2,6 +2,7 @@
 
 import os
 import re
+from functools import lru_cache
 from pathlib import Path
 from typing import TypeAlias
 
@@ -9,7 +10,7 @@ from google.protobuf.message import DecodeError, Message
 
 from xla_runner import files
 from xla_runner.errors import InputError, RunnerError, located
-from xla_runner.hlo import editing, normalising, text, verification
+from xla_runner.hlo import editing, embedded, normalising, text, verification
 from xla_runner.hlo.module import Module
 from xla_runner.hlo.reading import Reading
 from xla_runner.literals import messages, printing, snapshots
@@ -65,20 +66,14 @@ def _read(path: Path) -> memoryview:
     base, _, number = path.name.rpartition("#")
     if not base or not number.isdecimal() or path.exists():
         return files.read_expanded(path)
-    parts = _parts(files.as_text(files.read_expanded(path.with_name(base))))
+    parts = _parts_of_a_list(files.as_text(files.read_expanded(path.with_name(base))))
     if not 1 <= int(number) <= len(parts):
         raise InputError(f"the file holds {len(parts)} modules")
-    return memoryview(parts[int(number) - 1].encode())
+    return memoryview(parts[int(number) - 1].source.encode())
 
 
-def _parts(whole: str) -> list[str]:
-    """The modules of a text, each after as many empty lines as precede it."""
-    parts, lines = [], 0
-    for part in text.SEPARATOR.split(text.without_log_prefixes(whole)):
-        if text.without_leading_comments(part):
-            parts.append("\n" * lines + part)
-        lines += part.count("\n")
-    return parts
+# The modules of one file are loaded one after another.
+_parts_of_a_list = lru_cache(maxsize=1)(embedded.modules_in)
 
 
 def _decode(data: memoryview, reading: Reading, name: str) -> Module:
@@ -88,12 +83,12 @@ def _decode(data: memoryview, reading: Reading, name: str) -> Module:
     counts: tuple[int | None, int | None] = None, None
     mlir, literals = None, None
     if form != "pb" and files.is_text(data):
-        parts = _parts(files.as_text(data))
+        parts = embedded.modules_in(files.as_text(data))
         if len(parts) != 1:
             raise InputError(
                 f"it holds {len(parts)} modules; name one, as in {name}#1" if parts else "it holds no module"
             )
-        [source] = parts
+        source = parts[0].source
         if form == "stablehlo" or (form is None and text.is_mlir(source)):
             mlir = source.encode()
         elif form != "hlo" and (message := messages.parse(source, _CONTAINERS)):
@@ -165,7 +160,7 @@ def _with_entry(module: Module, function: str) -> Module:
 def count_modules(path: Path) -> int:
     try:
         data = files.read_expanded(path)
-        return len(_parts(files.as_text(data))) if files.is_text(data) and re.search(b"// -----", data) else 1
+        return len(embedded.modules_in(files.as_text(data))) if files.is_text(data) else 1
     except InputError:
         # Loading it will report the cause.
         return 1
@@ -179,7 +174,9 @@ def holds_module(path: Path) -> bool:
         data = _read(path)
         if not files.is_text(data):
             return snapshots.read(data) is not None or bool(re.search(_MLIR_BYTECODE, data[:65536]))
-        start = text.without_leading_comments(text.without_log_prefixes(files.as_text(data)))
+        start = next(
+            (text.without_leading_comments(each.content) for each in embedded.modules_in(files.as_text(data))), ""
+        )
         if messages.first_field(start) in (
             "iterations",
             "arguments",

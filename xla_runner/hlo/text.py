@@ -1,32 +1,31 @@
 """HLO text as users have it. XLA does the parsing."""
 
+import itertools
 import re
 
 from xla_runner.errors import InputError, RunnerError
 from xla_runner.hlo.module import ELIDED
 from xla_runner.worker import client
 
-SEPARATOR = re.compile(r"^[ \t]*// -----+[ \t]*\r?$", re.MULTILINE)
-_LOG_PREFIX = re.compile(
-    r"^(?:[IWEF]\d{4} [\d:.]+ +\d+ |\d{4}-\d\d-\d\d [\d:.]+: +[IWEF] )\S+:\d+\] ?",
-    re.MULTILINE,
-)
+# The newest release whose syntax we know.
+_NEWEST_JAXLIB = (0, 12, 2)
 _SKIPPED = r'"(?:[^"\\]|\\.)*+"|/\*.*?\*/|//[^\n]*+'
 _ELIDED_CONSTANT = re.compile(
     rf"{_SKIPPED}|\b(constant\(\s*+(?:\{{\.\.\.\}}|\([^()]*?\{{\.\.\.\}}[^()]*+\))\s*+\))", re.DOTALL
 )
+_NAME = r"%?[A-Za-z_][\w.-]*+"
+_ELEMENT_OR_LANDMARK = re.compile(
+    rf"{_SKIPPED}|(?P<instruction>^[ \t]*(?:ROOT[ \t]+)?{_NAME}[ \t]+=[ \t])|(?P<end>^[ \t]*\}})"
+    rf"|(?<![\w.%-])(?P<tuple>{_NAME})(?P<indices>(?:#\d+)+)",
+    re.DOTALL | re.MULTILINE,
+)
 _HEADER = re.compile(r"^[ \t]*HloModule\b.*", re.MULTILINE)
 _COMMENTS = re.compile(r"(?:\s++|//[^\n]*+|/\*.*?\*/)*+", re.DOTALL)
+_MLIR_START = re.compile(r'#[\w.]+ *=|![\w.]+ *=|"?(builtin\.)?module\b"?\s*[@{(a]|"?func\.func\b|sdy\.mesh\b')
+# A computation's name, perhaps its signature, and its first instruction's name.
+_COMPUTATION_START = re.compile(rf"{_NAME}\s*(?:\(.*\)\s*->.*)?\{{\s*(?://.*\s*)*(?:ROOT\s+)?{_NAME}\s*=")
 _PARSER_ERROR = re.compile(r"was parsing (\d+):(\d+): error: (.*)")
-
-
-def without_log_prefixes(text: str) -> str:
-    if not _LOG_PREFIX.search(text[:4096]):
-        return text
-    text = _LOG_PREFIX.sub("", text)
-    # What was logged before the module is blanked, so that line numbers still hold.
-    start = max(text.find("HloModule "), 0)
-    return "\n" * text.count("\n", 0, start) + text[start:]
+_UNKNOWN_WORD = re.compile(r"unexpected attribute|[Uu]nknown|expects (?:opcode|primitive type|\w+ but sees)|[Ii]nvalid")
 
 
 def without_leading_comments(text: str) -> str:
@@ -35,7 +34,12 @@ def without_leading_comments(text: str) -> str:
 
 
 def is_mlir(text: str) -> bool:
-    return bool(re.match(r'#\w|!\w|"?(builtin\.)?module\b|"?func\.func\b|sdy\.mesh\b', without_leading_comments(text)))
+    return bool(_MLIR_START.match(without_leading_comments(text)))
+
+
+def starts_a_module(text: str) -> bool:
+    start = without_leading_comments(text)
+    return bool(re.match(r"HloModule\s|ENTRY\s", start) or _COMPUTATION_START.match(start)) or is_mlir(start)
 
 
 def device_counts(text: str) -> tuple[int | None, int | None]:
@@ -48,15 +52,61 @@ def device_counts(text: str) -> tuple[int | None, int | None]:
     return replicas, partitions
 
 
+def _with_placeholders(text: str) -> str:
+    """XLA would fill elided constants with junk."""
+    placeholder = f'custom-call(), custom_call_target="{ELIDED}"'
+    return _ELIDED_CONSTANT.sub(lambda found: placeholder if found[1] else found[0], text)
+
+
+def _with_elements_spelt_out(text: str) -> str:
+    """Newer releases write `%tuple#0`. Its get-tuple-element goes before the first user, on the same line."""
+    pieces: list[str] = []
+    defined: dict[tuple[str, str], str] = {}
+    numbers, copied, before_instruction = itertools.count(), 0, None
+    for found in _ELEMENT_OR_LANDMARK.finditer(text):
+        if found["end"]:
+            defined.clear()
+        elif found["instruction"]:
+            pieces += [text[copied : found.start()], ""]
+            copied, before_instruction = found.start(), len(pieces) - 1
+        elif found["tuple"] and before_instruction is not None:
+            name = found["tuple"].removeprefix("%")
+            for index in found["indices"].split("#")[1:]:
+                if (name, index) not in defined:
+                    defined[name, index] = element = f"{name}_{index}.element{next(numbers)}"
+                    pieces[before_instruction] += f"%{element} = get-tuple-element(%{name}), index={index} "
+                name = defined[name, index]
+            pieces += [text[copied : found.start()], f"%{name}"]
+            copied = found.end()
+    return "".join([*pieces, text[copied:]])
+
+
 def parse(text: str) -> bytes:
-    """A serialised HloModuleProto. XLA would fill elided constants with junk, so they become placeholders."""
+    """A serialised HloModuleProto."""
     if "{...}" in text:
-        placeholder = f'custom-call(), custom_call_target="{ELIDED}"'
-        text = _ELIDED_CONSTANT.sub(lambda found: placeholder if found[1] else found[0], text)
+        text = _with_placeholders(text)
+    if re.search(r"#\d", text):
+        text = _with_elements_spelt_out(text)
+    # XLA takes a computation with a signature only in a module.
+    header = "HloModule pasted\n" if _COMPUTATION_START.match(without_leading_comments(text)) else ""
     try:
-        serialized: bytes = client.call("parse", "parsing the module", text=text.encode())
+        serialized: bytes = client.call("parse", "parsing the module", text=(header + text).encode())
     except RunnerError as error:
         if found := _PARSER_ERROR.search(str(error)):
-            raise InputError(f"line {found[1]}, column {found[2]}: {found[3][:300]}") from None
+            line, problem = int(found[1]) - header.count("\n"), found[3][:300]
+            advice = _advice_on_jaxlib() if _UNKNOWN_WORD.search(problem) else ""
+            raise InputError(f"line {line}, column {found[2]}: {problem}{advice}") from None
         raise
     return serialized
+
+
+def _advice_on_jaxlib() -> str:
+    from importlib.metadata import version
+
+    installed = version("jaxlib")
+    is_older = tuple(map(int, re.findall(r"\d+", installed)[:3])) < _NEWEST_JAXLIB
+    wanted = f">={'.'.join(map(str, _NEWEST_JAXLIB))}" if is_older else f">{installed}"
+    return (
+        f". If a newer XLA than that of jaxlib {installed} wrote it, run `pip install 'jaxlib{wanted}'`, "
+        "which may need a newer Python"
+    )
