@@ -46,6 +46,13 @@ def path_of(source: Source) -> Path | None:
 def load(source: Source, reading: Reading = _BY_CONTENT) -> Module:
     if isinstance(source, Module):
         return source
+    module = load_unverified(source, reading)
+    with located(name_of(source)):
+        return verification.verify(module)
+
+
+def load_unverified(source: Source, reading: Reading = _BY_CONTENT) -> Module:
+    """For what XLA wrote between two passes, which only the reference is to evaluate."""
     name = name_of(source)
     with located(name):
         if path := path_of(source):
@@ -58,7 +65,7 @@ def load(source: Source, reading: Reading = _BY_CONTENT) -> Module:
             raise InputError(f"a module is a path, text, bytes or a protobuf message, not {type(source).__name__}")
         module = _decode(data, reading, name).replace(path=path)
         verification.check_memory(module)
-        return verification.verify(module)
+        return module
 
 
 def _read(path: Path) -> memoryview:
