@@ -43,7 +43,7 @@ def test_a_record_and_a_golden_are_always_old_or_new(tmp_path):
     assert command(*lines[2], "--iterations=30", cwd=tmp_path).returncode == 0
     duration, interrupted = time.monotonic() - started, 0
     for number in range(COUNT):
-        how = ("interrupt", "kill", "terminate", "worker")[number % 4]
+        how = ("int", "kill", "term", "worker", "hup")[number % 5]
         words = [SCRIPTS / "xla-runner", *lines[number % 3], "--iterations=30", f"--seed={number}"]
         with subprocess.Popen(
             words,
@@ -61,9 +61,7 @@ def test_a_record_and_a_golden_are_always_old_or_new(tmp_path):
                     capture_output=True,
                 )
             else:
-                process.send_signal(
-                    {"interrupt": signal.SIGINT, "kill": signal.SIGKILL, "terminate": signal.SIGTERM}[how]
-                )
+                process.send_signal(signal.Signals[f"SIG{how.upper()}"])
             assert "Traceback" not in process.communicate()[1]
         interrupted += process.returncode != 0
         wait_until(lambda: not processes_in(tmp_path))

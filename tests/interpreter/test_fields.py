@@ -20,7 +20,13 @@ def edited(source, fields, replicas=1):
     """The module, with `fields` merged into the instruction named y. A custom call there holds the place of any op."""
     proto = HloModuleProto.FromString(text.parse(source))
     [y] = [each for computation in proto.computations for each in computation.instructions if each.name == "y"]
-    for name in ("custom_call_target", "custom_call_api_version", "feature_group_count", "batch_group_count", "precision_config"):
+    for name in (
+        "custom_call_target",
+        "custom_call_api_version",
+        "feature_group_count",
+        "batch_group_count",
+        "precision_config",
+    ):
         y.ClearField(name)
     if isinstance(fields, bytes):
         y.MergeFromString(fields)

@@ -10,7 +10,8 @@ from xla_runner import files
 from xla_runner.errors import InputError, located
 from xla_runner.hlo import dumps, loading
 from xla_runner.hlo.dumps import Compilation, Role
-from xla_runner.literals import snapshots
+from xla_runner.literals import snapshots, wire
+from xla_runner.proto.hlo_pb2 import HloModuleProto
 
 MODULE_SUFFIXES = (".hlo", ".hlo.pb", ".hlo.pbtxt", ".hlo.txt", ".mlir", ".mlirbc", ".stablehlo", ".mhlo", ".jaxexport")
 _HLO_TEXT = re.compile(rb"(?:\xef\xbb\xbf)?\s*HloModule\s|(?s:.{,65536}?)\n## BEGIN_GRAPH")
@@ -105,7 +106,9 @@ def _digest_of_its_module(snapshot: Path) -> bytes:
         found = snapshots.read(files.read_expanded(snapshot))
         if found is None:
             raise InputError("it is not a snapshot, or it is cut short")
-    return hashlib.sha256(found.module).digest()
+    # The id only counts the modules that a process has made.
+    parts = (payload for number, _, payload in wire.fields(found.module) if number != HloModuleProto.ID_FIELD_NUMBER)
+    return hashlib.sha256(b"".join(parts)).digest()
 
 
 def _of_the_latest_module(paths: list[Path]) -> list[Path]:
