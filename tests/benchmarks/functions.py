@@ -3,6 +3,7 @@
 import numpy as np
 
 import xla_runner
+from tests import precise
 from tests.benchmarks.measuring import heading, row
 from tests.helpers import hlo
 from xla_runner.errors import RunnerError
@@ -53,3 +54,18 @@ def functions():
             verdict = xla_runner.check(_module(opcode, "f32"), platform=platform, inputs=[operands]).verdict
             cells.append(f"{np.nanmax(units):,.1f}, {verdict}")
         row(opcode, *cells)
+
+
+def accuracy(count=3000):
+    elements = ("f32", "f64", "c64", "c128")
+    heading(
+        "The reference's largest error against mpmath in units of the last place, and its bound", "function", *elements
+    )
+    for name in {**precise.REAL, **precise.COMPLEX}:
+        cells = [
+            f"{precise.errors(name, element, count, seed=1)[1].max():.1f} of {precise.bound(name, element)}"
+            if name in (precise.COMPLEX if element[0] == "c" else precise.REAL)
+            else ""
+            for element in elements
+        ]
+        row(name, *cells)

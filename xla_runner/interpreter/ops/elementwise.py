@@ -10,7 +10,7 @@ from xla_runner.hlo.module import Instruction
 from xla_runner.interpreter.builder import Builder, require
 from xla_runner.interpreter.graph import Kernel, Memory, Val, Var
 from xla_runner.interpreter.lowering import Lowering, Op, rule
-from xla_runner.interpreter.ops import scalar_math
+from xla_runner.interpreter.ops import complex_math, scalar_math
 from xla_runner.literals.shapes import Dims
 from xla_runner.literals.types import PRED, ElementType, make_complex
 from xla_runner.rounding import behaviour
@@ -37,13 +37,13 @@ ARITHMETIC = {
     "add": Arithmetic(np.add, np.add, np.add, np.bitwise_or),
     "subtract": Arithmetic(np.subtract, np.subtract, np.subtract, np.bitwise_xor),
     "multiply": Arithmetic(np.multiply, np.multiply, np.multiply, np.bitwise_and),
-    "divide": Arithmetic(np.divide, scalar_math.in_double(np.divide), scalar_math.integer_divide),
+    "divide": Arithmetic(np.divide, complex_math.divide, scalar_math.integer_divide),
     "remainder": Arithmetic(np.fmod, None, scalar_math.integer_remainder),
-    "power": _function(np.power, scalar_math.complex_power)._replace(integer=scalar_math.integer_power),
+    "power": _function(np.power, complex_math.power)._replace(integer=scalar_math.integer_power),
     "maximum": Arithmetic(scalar_math.maximum, np.maximum, np.maximum, np.bitwise_or),
     "minimum": Arithmetic(scalar_math.minimum, np.minimum, np.minimum, np.bitwise_and),
     "negate": Arithmetic(np.negative, np.negative, np.negative),
-    "sign": Arithmetic(scalar_math.sign, scalar_math.complex_sign, np.sign),
+    "sign": Arithmetic(scalar_math.sign, scalar_math.in_double(complex_math.sign), np.sign),
     "floor": Arithmetic(np.floor),
     "ceil": Arithmetic(np.ceil),
     "round-nearest-even": Arithmetic(np.rint),
@@ -55,22 +55,22 @@ ARITHMETIC = {
     # numpy treats over-wide and negative shifts as XLA does.
     "shift-left": Arithmetic(integer=np.left_shift),
     "sqrt": _function(np.sqrt),
-    "rsqrt": _function(scalar_math.rsqrt),
-    "cbrt": _function(np.cbrt, scalar_math.complex_cbrt),
+    "rsqrt": _function(scalar_math.rsqrt, complex_math.rsqrt),
+    "cbrt": _function(np.cbrt, complex_math.cbrt),
     "exponential": _function(np.exp),
-    "exponential-minus-one": _function(np.expm1, scalar_math.complex_expm1),
-    "exp2": _function(np.exp2),
+    "exponential-minus-one": _function(np.expm1, complex_math.expm1),
+    "exp2": _function(np.exp2, complex_math.exp2),
     "log": _function(np.log),
-    "log2": _function(np.log2),
-    "log-plus-one": _function(np.log1p, scalar_math.complex_log1p),
-    "logistic": _function(scalar_math.logistic),
+    "log2": _function(np.log2, complex_math.log2),
+    "log-plus-one": _function(np.log1p, complex_math.log1p),
+    "logistic": _function(scalar_math.logistic, complex_math.logistic),
     "erf": _function(scalar_math.erf),
     "sine": _function(np.sin),
     "cosine": _function(np.cos),
     "tan": _function(np.tan),
     "asin": _function(np.arcsin),
     "acos": _function(np.arccos),
-    "atan2": _function(np.arctan2, scalar_math.complex_atan2),
+    "atan2": _function(np.arctan2, complex_math.atan2),
     "sinh": _function(np.sinh),
     "cosh": _function(np.cosh),
     "tanh": _function(np.tanh),

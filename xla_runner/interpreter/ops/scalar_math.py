@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from xla_runner.interpreter.graph import Kernel
-from xla_runner.literals.types import bits_of, make_complex
+from xla_runner.literals.types import bits_of
 
 
 def _signed(x: Any) -> Any:
@@ -46,17 +46,12 @@ def sign(x: Any) -> Any:
     return np.copysign(np.sign(x), x)
 
 
-def complex_sign(z: Any) -> Any:
-    modulus = np.abs(z)
-    return np.where(modulus == 0, z, make_complex(z.real / modulus, z.imag / modulus))
-
-
 def round_half_away(x: Any) -> Any:
     whole = np.trunc(x)
     return whole + np.copysign(np.abs(x - whole) >= 0.5, x)
 
 
-def _halves(x: Any) -> tuple[Any, Any]:
+def halves(x: Any) -> tuple[Any, Any]:
     """Two doubles that add up to x, each short enough for their products to be exact."""
     fraction, exponent = np.frexp(x)
     high = np.ldexp(np.rint(np.ldexp(fraction, 26)), exponent - 26)
@@ -67,7 +62,7 @@ def fused_multiply_add(x: Any, y: Any, z: Any) -> Any:
     """x * y + z with the product unrounded, to within the last bit."""
     if x.dtype != np.float64:
         return (x.astype(np.float64) * y + z).astype(x.dtype)
-    (x_high, x_low), (y_high, y_low) = _halves(x), _halves(y)
+    (x_high, x_low), (y_high, y_low) = halves(x), halves(y)
     product = x * y
     total = product + z
     added = total - product
@@ -81,49 +76,20 @@ def rsqrt(x: Any) -> Any:
 
 
 def logistic(x: Any) -> Any:
-    return 1 / (1 + np.exp(-x))
+    decay = np.exp(-x)
+    result = 1 / (1 + decay)
+    # Just beyond where that overflows, the result is still subnormal.
+    return (
+        result
+        if (decay.max(initial=0) if decay.ndim else decay) < np.inf
+        else patched(result, decay == np.inf, np.exp, x)
+    )
 
 
 def erf(x: Any) -> Any:
     from scipy import special
 
     return special.erf(x)
-
-
-def complex_log1p(z: Any) -> Any:
-    x, y = z.real, z.imag
-    near_zero = make_complex(0.5 * np.log1p(x * (2 + x) + y * y), np.arctan2(y, 1 + x))
-    return np.where(np.abs(z) < 0.5, near_zero, np.log(make_complex(1 + x, y)))
-
-
-def complex_expm1(z: Any) -> Any:
-    # On the real axis, inf * sin(0) would give NaN.
-    return np.where(z.imag == 0, make_complex(np.expm1(z.real), z.imag), np.expm1(z))
-
-
-def complex_cbrt(z: Any) -> Any:
-    return np.cbrt(np.abs(z)) * np.exp(1j * np.angle(z) / 3)
-
-
-def complex_atan2(y: Any, x: Any) -> Any:
-    return -1j * np.log((x + 1j * y) / np.sqrt(x * x + y * y))
-
-
-def complex_power(base: Any, exponent: Any) -> Any:
-    real_infinity = (base == np.inf) & (exponent.imag == 0) & (exponent.real == exponent.real)
-    result = np.where(real_infinity, np.where(exponent.real > 0, base, 0), np.power(base, exponent))
-    return np.where((base == 1) | (exponent == 0), 1, result)
-
-
-def complex_square(z: Any) -> Any:
-    x, y = z.real, z.imag
-    return make_complex((x - y) * (x + y), 2 * x * y)
-
-
-def asin_acos_kernel(z: Any) -> Any:
-    """The w for which asin(z) is atan2(z.real, w.real) + sign(z.imag) * w.imag * i."""
-    below, above = np.sqrt(make_complex(1 - z.real, -z.imag)), np.sqrt(make_complex(1 + z.real, z.imag))
-    return make_complex(below.real * above.real - below.imag * above.imag, np.abs(np.arcsin(z).imag))
 
 
 def in_double(kernel: Kernel) -> Kernel:

@@ -10,7 +10,7 @@ from xla_runner.interpreter.builder import require
 from xla_runner.interpreter.graph import Kernel, Tree, Val
 from xla_runner.interpreter.lowering import ELEMENTWISE_TARGETS, Lowering, Op, SomeRule
 from xla_runner.interpreter.numerics import cast
-from xla_runner.interpreter.ops import scalar_math, special_math
+from xla_runner.interpreter.ops import complex_math, scalar_math, special_math
 from xla_runner.interpreter.ops.custom_calls import target
 from xla_runner.interpreter.ops.elementwise import arithmetic, common_dims, widened
 from xla_runner.literals import shapes
@@ -36,7 +36,7 @@ FUNCTIONS = {
     "lgamma": Function(special_math.lgamma),
     "polygamma": Function(special_math.polygamma, operands=2),
     "zeta": Function(special_math.zeta, operands=2),
-    "_asin_acos_kernel": Function(None, scalar_math.asin_acos_kernel),
+    "_asin_acos_kernel": Function(None, complex_math.asin_acos_kernel),
 }
 _FUNCTION_OF_TARGET = {
     **{f"chlo.{name}": name for name in FUNCTIONS},
@@ -47,6 +47,7 @@ _INFINITY_TESTS: dict[str, Kernel] = {
     "chlo.is_pos_inf": np.isposinf,
     "chlo.is_neg_inf": np.isneginf,
 }
+_complex_square = scalar_math.in_double(complex_math.square)
 
 
 def _elementwise_target(*names: str) -> Callable[[SomeRule], SomeRule]:
@@ -78,7 +79,7 @@ def _square(b: Lowering, op: Op, x: Val) -> Val:
     if x.type.kind != "complex":
         return arithmetic(b, "multiply", x, x)
     wide = b.wide(x)
-    return b.rounded(x.type, x.dims, b.elementwise(scalar_math.complex_square, [wide], wide.dtype), Accuracy.CLOSE)
+    return b.rounded(x.type, x.dims, b.elementwise(_complex_square, [wide], wide.dtype), Accuracy.CLOSE)
 
 
 @_elementwise_target("chlo.conj")

@@ -1,15 +1,27 @@
 """Special functions of f64 arrays. They are scipy's, mended where it loses digits or takes too long."""
 
-from functools import cache
+from functools import cache, partial
 from types import ModuleType
 from typing import Any
 
 import numpy as np
 
-from xla_runner.interpreter.ops.scalar_math import patched
+from xla_runner.interpreter.ops.scalar_math import halves, patched
 
 # Within this distance of its zeros at 1 and 2, lgamma is a Taylor series of so many terms.
 _BESIDE_A_ZERO, _TAYLOR_TERMS = 0.25, 18
+# Further down, no f64 is near enough to a pole to be near a zero.
+_LGAMMA_HAS_ZEROS_FROM = -20
+# A difference that is less than this share of its terms is worked out again with more digits.
+_CANCELLED = 2.0**-6
+# From here on, the rounding of x * x shows in scipy's erfc.
+_ERFC_TAIL_FROM = 3.0
+# From here on, three terms of the Bessel function's asymptotic series give all digits.
+_BESSEL_FAR_FROM = 2e5
+# Closer to the ends of f64's range, the terms of a series overflow or underflow.
+_SAFE = 1e280
+# The natural logarithms of what surely rounds to zero, and to infinity.
+_LOG_OF_ZERO, _LOG_OF_INFINITY = -750, 712
 
 
 @cache
@@ -21,20 +33,42 @@ def _scipy() -> ModuleType:
     return module
 
 
+@cache
+def _decimal() -> ModuleType:
+    from xla_runner.interpreter.ops import decimal_math
+
+    return decimal_math
+
+
+def _tail_of_erfc(x: Any) -> Any:
+    high, low = halves(x)
+    return _scipy().erfcx(x) * np.exp(-low * (x + high)) * np.exp(-high * high)
+
+
 def erfc(x: Any) -> Any:
-    return _scipy().erfc(x)
+    return patched(_scipy().erfc(x), (x > _ERFC_TAIL_FROM) & (x * x < -_LOG_OF_ZERO), _tail_of_erfc, x)
 
 
 def erf_inv(x: Any) -> Any:
-    return _scipy().erfinv(x)
+    return np.copysign(_scipy().erfinv(x), x)
 
 
 def bessel_i1e(x: Any) -> Any:
-    return _scipy().i1e(x)
+    return np.copysign(_scipy().i1e(x), x)
+
+
+def _far_bessel_i1e(z: Any) -> Any:
+    side = np.copysign(1, z.real)
+    z = z * side
+    odd, even = 0.375 / z, 1 - (15 / 128) / z / z
+    growing = np.exp(1j * z.imag) * (even - odd)
+    fading = np.exp(-z.real) * np.exp(-z) * (even + odd) * np.copysign(1, z.imag)
+    return side * (growing - 1j * fading) / (np.sqrt(z) * np.sqrt(2 * np.pi))
 
 
 def complex_bessel_i1e(z: Any) -> Any:
-    return _scipy().ive(1, z)
+    result = patched(_scipy().ive(1, z), np.abs(z) > _BESSEL_FAR_FROM, _far_bessel_i1e, z)
+    return np.where(np.abs(z) < 1 / _BESSEL_FAR_FROM, z / 2 * (1 + z * z / 8) * np.exp(-np.abs(z.real)), result)
 
 
 @cache
@@ -54,36 +88,73 @@ def lgamma(x: Any) -> Any:
     # At -inf, C has +inf and scipy -inf.
     result = _scipy().gammaln(np.where(x == -np.inf, np.inf, x))
     distance = np.abs(np.abs(x - 1.5) - 0.5)
-    return patched(result, distance < _BESIDE_A_ZERO, _lgamma_beside_a_zero, x)
+    result = patched(result, distance < _BESIDE_A_ZERO, _lgamma_beside_a_zero, x)
+    result = patched(result, np.abs(x) < 1 / _SAFE, lambda tiny: -np.log(np.abs(tiny)), x)
+    # Below zero it is a difference of terms of about the size of x.
+    return patched(
+        result,
+        (np.abs(result) < -x * _CANCELLED) & (x > _LGAMMA_HAS_ZEROS_FROM),
+        lambda near: _decimal().lgamma(near),
+        x,
+    )
+
+
+def _digamma_below_zero(x: Any) -> Any:
+    """By reflection. scipy multiplies by pi before it takes the distance to the nearest pole."""
+    from_pole = x - np.rint(x)
+    distance = np.abs(from_pole)
+    cotangent = np.where(distance < 0.25, 1 / np.tan(np.pi * distance), np.tan(np.pi * (0.5 - distance)))
+    mirrored = _scipy().digamma(1 - x)
+    result = np.where(distance == 0, np.nan, mirrored - np.pi * np.copysign(cotangent, from_pole))
+    return patched(result, np.abs(result) < np.maximum(mirrored, 1) * _CANCELLED, _decimal().digamma, x)
 
 
 def digamma(x: Any) -> Any:
-    return _scipy().digamma(x)
+    return patched(_scipy().digamma(x), x < 0, _digamma_below_zero, x)
 
 
-def _zeta_of_negative_offset(power: Any, offset: Any) -> Any:
+def _series(power: Any, offset: Any, times_gamma: bool) -> Any:
+    """The zeta function of a positive offset, times gamma(power) if that is asked for."""
+    plain = _scipy().zeta(power, offset)
+    result = plain * _scipy().gamma(power) if times_gamma else plain
+
+    def at_the_ends(power: Any, offset: Any) -> Any:
+        log_size = np.log1p(offset / (power - 1)) - power * np.log(offset) + times_gamma * _scipy().gammaln(power)
+        in_range = (log_size > _LOG_OF_ZERO) & (log_size < _LOG_OF_INFINITY)
+        precise = _decimal().gamma_times_zeta if times_gamma else _decimal().zeta
+        return patched(np.where(log_size > 0, np.inf, 0.0), in_range, precise, power, offset)
+
+    is_defined = (power > 1) & (offset > 0) & np.isfinite(power + offset)
+    result = patched(result, is_defined & ~((plain > 1 / _SAFE) & (result < _SAFE)), at_the_ends, power, offset)
+    return np.where((offset == np.inf) & (power > 1), 0, result)
+
+
+def _series_from_below_zero(power: Any, offset: Any, times_gamma: bool) -> Any:
     """The terms on either side of zero are two series of positive offsets, less the end of the negative one."""
-    series = _scipy().zeta
     is_even = power % 2 == 0
     to_the_right, to_the_left = offset - np.floor(offset), np.ceil(offset) - offset
-    positive, negative, absent = series(power, to_the_right), series(power, to_the_left), series(power, 1 - offset)
+    positive, negative, absent = (_series(power, each, times_gamma) for each in (to_the_right, to_the_left, 1 - offset))
     # Terms that overflow still cancel, or have the sign of the one nearest to zero.
     overflowed = np.where(to_the_right == to_the_left, 0, np.copysign(np.inf, to_the_left - to_the_right))
     difference = np.where(np.isinf(positive) & np.isinf(negative), overflowed, positive - negative)
-    total = np.where(is_even, positive + (negative - absent), difference + absent)
+    total = np.where(np.isinf(positive + negative), np.inf, positive + (negative - absent))
+    total = np.where(is_even, total, np.where(np.isinf(difference), difference, difference + absent))
     total = np.where(to_the_right == 0, np.where(is_even, np.inf, np.nan), total)
-    return np.where(power == 1, np.inf, np.where(power % 1 == 0, total, np.nan))
+    total = np.where(power == 1, np.inf, np.where(power % 1 == 0, total, np.nan))
+    cancelled = (np.abs(total) < positive * _CANCELLED) & (to_the_right != to_the_left)
+    return patched(total, cancelled, _decimal().gamma_times_zeta if times_gamma else _decimal().zeta, power, offset)
 
 
-def zeta(power: Any, offset: Any) -> Any:
+def zeta(power: Any, offset: Any, times_gamma: bool = False) -> Any:
     """Hurwitz's: the sum of (offset + k) ** -power. At a pole it is NaN, unless both sides agree."""
     # scipy would add the terms of a negative offset one by one.
-    return patched(_scipy().zeta(power, np.abs(offset)), offset <= 0, _zeta_of_negative_offset, power, offset)
+    from_below = partial(_series_from_below_zero, times_gamma=times_gamma)
+    return patched(_series(power, np.abs(offset), times_gamma), offset <= 0, from_below, power, offset)
 
 
 def _derivative_of_digamma(order: Any, x: Any) -> Any:
     sign = 2 * (order % 2) - 1
-    return sign * _scipy().gamma(order + 1) * zeta(order + 1, x)
+    return sign * zeta(order + 1, x, times_gamma=True)
 
 
 def polygamma(order: Any, x: Any) -> Any:
