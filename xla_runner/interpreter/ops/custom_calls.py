@@ -2,15 +2,15 @@
 
 import math
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from xla_runner.errors import InputError, RunnerError
-from xla_runner.hlo.module import Instruction
-from xla_runner.interpreter import devices
+from xla_runner.hlo.module import Instruction, shape_of
+from xla_runner.interpreter import devices, libraries
 from xla_runner.interpreter.choices import Guide
 from xla_runner.interpreter.graph import Kernel, Tree, Val
 from xla_runner.interpreter.lowering import Lowering, Op, Rule, SomeRule, rule
@@ -25,20 +25,42 @@ OPEN_RECALL = "which elements an approximate top-k finds"
 # By Hoeffding's inequality, chance takes the recall of n elements this far, over sqrt(n), once in 10**9.
 _RECALL_SLACK = 3.3
 TARGETS: dict[str, Rule] = {}
+# For targets that have them, the positions of the results whose contents mean nothing.
+_SCRATCH: dict[str, Callable[[Op], Sequence[int]]] = {}
+# JAX names the calls of ROCm and oneAPI as it does CUDA's, but for a prefix.
+_OTHER_MAKER = re.compile(r"^(hip|oneapi)(?=solver_|sparse_|hybrid_|_)")
 _ATTRIBUTE = re.compile(r'"?([\w.]+)"?\s*=\s*("[^"]*"|[^\s,}]+)')
 
 
-def target(*names: str) -> Callable[[SomeRule], SomeRule]:
+def target(*names: str, scratch: Callable[[Op], Sequence[int]] | None = None) -> Callable[[SomeRule], SomeRule]:
     def register(function: SomeRule) -> SomeRule:
-        TARGETS.update(dict.fromkeys(names, function))
+        for name in names:
+            # Libraries load late, and must not displace a user's own function.
+            TARGETS.setdefault(name, function)
+            if scratch:
+                _SCRATCH[name] = scratch
         return function
 
     return register
 
 
+def _registered_name(instruction: Instruction) -> str:
+    name = instruction.custom_call_target
+    if name in TARGETS:
+        return name
+    libraries.load()
+    return name if name in TARGETS else _OTHER_MAKER.sub("cu", name)
+
+
 def knows(instruction: Instruction) -> bool:
     """Whether a custom call's target has a rule. That may still refuse the call's config."""
-    return instruction.custom_call_target in TARGETS
+    return _registered_name(instruction) in TARGETS
+
+
+def scratch_leaves(instruction: Instruction) -> Sequence[int]:
+    """The positions among a custom call's results of those that a library leaves in any state."""
+    positions = _SCRATCH.get(_registered_name(instruction))
+    return positions(Op(instruction, shape_of(instruction))) if positions else ()
 
 
 @rule("custom-call")
@@ -49,7 +71,7 @@ def _custom_call(b: Lowering, op: Op, *operands: Tree) -> Tree:
             f"the interpreter does not know custom call {name!r}; define it with "
             f"@xla_runner.register_custom_call({name!r}) in a Python module, and pass that as --plugin MODULE"
         )
-    return TARGETS[name](b, op, *operands)
+    return TARGETS[_registered_name(op.proto)](b, op, *operands)
 
 
 def attributes(instruction: Instruction) -> dict[str, Any]:
@@ -131,11 +153,21 @@ def _user_call(b: Lowering, op: Op, function: Callable[..., Any], operands: tupl
 
 @target(
     *("Sharding", "LayoutConstraint", "annotate_device_placement", "MoveToHost", "MoveToDevice"),
-    *("AssumeGatherIndicesInBound", "PinToDevice", "PinToDeviceSram"),
+    *("AssumeGatherIndicesInBound", "PinToDevice", "PinToDeviceSram", "__xla_internal_call_marker_after"),
     *(f"xla.sdy.{marker}" for marker in ("FuncResultSharding", "PropagationBarrier", "ShardingGroup")),
 )
 def _annotation(b: Lowering, op: Op, *operands: Tree) -> Tree:
     return () if op.shape == () else operands[0] if len(operands) == 1 else operands
+
+
+@target("__xla_internal_call_marker_before")
+def _as_tuple(b: Lowering, op: Op, *operands: Tree) -> Tree:
+    return operands
+
+
+@target("NopReturnToken")
+def _token(b: Lowering, op: Op, *operands: Tree) -> Tree:
+    return b.token()
 
 
 @target("AllocateBuffer")
@@ -143,9 +175,11 @@ def _allocate(b: Lowering, op: Op) -> Tree:
     return b.zeros(op.shape)
 
 
-@target("TopK")
+@target("TopK", "__gpu$TopK")
 def _top_k(b: Lowering, op: Op, x: Val) -> Tree:
-    return sorting.top_k(b, x, op.leaves[0].dims[-1], largest=True)
+    is_stable = attributes(op.proto).get("is_stable", True)
+    top_k = Instruction(opcode="topk", k=op.leaves[0].dims[-1], largest=True, is_stable=is_stable)
+    return b.apply("topk", Op(top_k, op.shape), [x])
 
 
 @target("ApproxTopK", "PartialReduce")
