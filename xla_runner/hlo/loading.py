@@ -118,6 +118,7 @@ def _decode(data: memoryview, reading: Reading, name: str) -> Module:
         raise InputError("its HloModuleProto is damaged") from None
     verification.check_structure(proto)
     normalising.normalise(proto)
+    normalising.drop_prints(proto)
     module = Module(proto, proto.name if name == "<module>" else name, literals=literals, from_mlir=mlir is not None)
     if mlir is None and reading.function not in (None, "main"):
         module = _with_entry(module, reading.function or "")

@@ -12,6 +12,7 @@ from xla_runner.literals import shapes
 from xla_runner.literals.records import Iteration
 from xla_runner.literals.shapes import Shape
 from xla_runner.proto.hlo_pb2 import HloComputationProto, HloInstructionProto, HloModuleProto
+from xla_runner.worker.mlir_names import PYTHON_CALLBACK
 
 Instruction: TypeAlias = HloInstructionProto
 Computation: TypeAlias = HloComputationProto
@@ -35,8 +36,11 @@ class Module:
     literals: Iteration | None = None
     # It was read from StableHLO or another MLIR dialect.
     from_mlir: bool = False
-    # The user's own StableHLO, changed only as running it needs. Back ends that take StableHLO get this.
+    # The user's own StableHLO as text, changed only as running it needs. Back ends that take StableHLO get this.
+    # Its `main` takes and returns the leaves of this module's parameters and result.
     stablehlo: bytes | None = None
+    # What the source calls each leaf of the result, such as result['loss']: "" for one without a name, () for all.
+    result_names: tuple[str, ...] = ()
     # What a report should say about how the module was read.
     notes: tuple[str, ...] = ()
 
@@ -44,6 +48,7 @@ class Module:
         if "proto" in changes:
             # An edited module is no longer the program that the user wrote.
             changes.setdefault("stablehlo", None)
+            changes.setdefault("result_names", ())
         return dataclasses.replace(self, **changes)
 
     @cached_property
@@ -93,6 +98,13 @@ class Module:
                 f"constant {self.elided[0].name} is elided as {{...}}, so the program's own answer is "
                 "unknown; dump it again with --xla_dump_large_constants"
             )
+
+    def require_no_callbacks(self) -> None:
+        """A compiled program would call into a Python function that does not exist, and crash."""
+        for call in self.find("custom-call"):
+            if PYTHON_CALLBACK.fullmatch(call.custom_call_target):
+                place = source_line(self, call) or call.name
+                raise InputError(f"{place}: it needs the result of a Python callback, which the module does not hold")
 
     @cached_property
     def is_optimized(self) -> bool:

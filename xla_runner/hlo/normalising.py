@@ -3,9 +3,12 @@
 from xla_runner import limits
 from xla_runner.errors import InputError
 from xla_runner.hlo import groups, sharding
-from xla_runner.hlo.module import Module, by_id
-from xla_runner.literals import types
+from xla_runner.hlo.module import Computation, Instruction, Module, by_id, shape_of
+from xla_runner.literals import shapes, types
+from xla_runner.literals.shapes import ArrayShape
 from xla_runner.proto.hlo_pb2 import HloModuleProto
+from xla_runner.proto.xla_data_pb2 import TOKEN
+from xla_runner.worker.mlir_names import PYTHON_CALLBACK
 
 
 def normalise(proto: HloModuleProto) -> None:
@@ -30,6 +33,31 @@ def normalise(proto: HloModuleProto) -> None:
                     raise InputError(f"{each.name}: its backend config is missing")
                 each.backend_config = proto.payloads[payload.id] if payload.HasField("id") else payload.value
                 each.ClearField("backend_config_payload")
+
+
+def drop_prints(proto: HloModuleProto) -> None:
+    """Take out, in place, the Python callbacks that give no array which anything uses, as jax.debug.print's."""
+    for computation in proto.computations:
+        for call in computation.instructions:
+            if call.custom_call_target and PYTHON_CALLBACK.fullmatch(call.custom_call_target):
+                _drop_if_unneeded(call, computation)
+
+
+def _drop_if_unneeded(call: Instruction, computation: Computation) -> None:
+    instructions, shape = by_id(computation), shape_of(call)
+    tokens = [number for number in call.operand_ids if instructions[number].shape.element_type == TOKEN]
+    is_used = call.id == computation.root_id or any(call.id in each.operand_ids for each in instructions.values())
+    # An ordered print hands its token on.
+    if shape == ArrayShape(types.TOKEN):
+        stand_in = Instruction(opcode="after-all", shape=call.shape, operand_ids=tokens)
+    elif shape == (ArrayShape(types.TOKEN),) * len(tokens):
+        stand_in = Instruction(opcode="tuple", shape=call.shape, operand_ids=tokens)
+    elif shape == () or not is_used:
+        stand_in = Instruction(opcode="tuple", shape=shapes.to_proto(()))
+    else:
+        return
+    stand_in.name, stand_in.id = call.name, call.id
+    call.CopyFrom(stand_in)
 
 
 def with_device_counts(module: Module, replicas: int | None, partitions: int | None) -> Module:
