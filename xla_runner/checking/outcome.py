@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from xla_runner.checking import origins
 from xla_runner.hlo.module import Module
+from xla_runner.literals import shapes
 from xla_runner.literals.records import Iteration, join_devices
 from xla_runner.literals.shapes import Value
 from xla_runner.platforms.base import Arguments
@@ -35,6 +36,13 @@ class Outcome(Judgement):
     varies: bool = False
     # The hardware of the result, and of the expected one.
     made_on: tuple[Hardware, Hardware] = (Hardware.CPU, Hardware.CPU)
+
+    def conclude(self, outputs: list[Output]) -> None:
+        paths = (path for path, _ in shapes.leaf_paths(self.module.result_shape))
+        names = dict(zip(paths, self.module.result_names, strict=False))
+        for output in outputs:
+            output.name = names.get(tuple(output.index), "")
+        super().conclude(outputs)
 
     def as_iteration(self) -> Iteration:
         module = self.module

@@ -69,7 +69,7 @@ class Sensitivity(_message.Message):
     def __init__(self, scale: _Optional[float] = ..., element: _Optional[float] = ...) -> None: ...
 
 class Output(_message.Message):
-    __slots__ = ("index", "shape", "verdict", "iteration", "device", "elements", "mismatches", "unchecked", "nonfinite", "max_abs_error", "worst", "passing_bounds", "reason", "actual_f64_error", "expected_f64_error", "histogram", "heat_map", "sensitivity")
+    __slots__ = ("index", "shape", "verdict", "iteration", "device", "elements", "mismatches", "unchecked", "nonfinite", "max_abs_error", "worst", "passing_bounds", "reason", "actual_f64_error", "expected_f64_error", "histogram", "heat_map", "sensitivity", "name")
     INDEX_FIELD_NUMBER: _ClassVar[int]
     SHAPE_FIELD_NUMBER: _ClassVar[int]
     VERDICT_FIELD_NUMBER: _ClassVar[int]
@@ -88,6 +88,7 @@ class Output(_message.Message):
     HISTOGRAM_FIELD_NUMBER: _ClassVar[int]
     HEAT_MAP_FIELD_NUMBER: _ClassVar[int]
     SENSITIVITY_FIELD_NUMBER: _ClassVar[int]
+    NAME_FIELD_NUMBER: _ClassVar[int]
     index: _containers.RepeatedScalarFieldContainer[int]
     shape: str
     verdict: str
@@ -106,7 +107,8 @@ class Output(_message.Message):
     histogram: _containers.RepeatedCompositeFieldContainer[Bucket]
     heat_map: HeatMap
     sensitivity: Sensitivity
-    def __init__(self, index: _Optional[_Iterable[int]] = ..., shape: _Optional[str] = ..., verdict: _Optional[str] = ..., iteration: _Optional[int] = ..., device: _Optional[int] = ..., elements: _Optional[int] = ..., mismatches: _Optional[int] = ..., unchecked: _Optional[int] = ..., nonfinite: _Optional[int] = ..., max_abs_error: _Optional[float] = ..., worst: _Optional[_Iterable[_Union[Element, _Mapping]]] = ..., passing_bounds: _Optional[_Iterable[_Union[Bounds, _Mapping]]] = ..., reason: _Optional[str] = ..., actual_f64_error: _Optional[float] = ..., expected_f64_error: _Optional[float] = ..., histogram: _Optional[_Iterable[_Union[Bucket, _Mapping]]] = ..., heat_map: _Optional[_Union[HeatMap, _Mapping]] = ..., sensitivity: _Optional[_Union[Sensitivity, _Mapping]] = ...) -> None: ...
+    name: str
+    def __init__(self, index: _Optional[_Iterable[int]] = ..., shape: _Optional[str] = ..., verdict: _Optional[str] = ..., iteration: _Optional[int] = ..., device: _Optional[int] = ..., elements: _Optional[int] = ..., mismatches: _Optional[int] = ..., unchecked: _Optional[int] = ..., nonfinite: _Optional[int] = ..., max_abs_error: _Optional[float] = ..., worst: _Optional[_Iterable[_Union[Element, _Mapping]]] = ..., passing_bounds: _Optional[_Iterable[_Union[Bounds, _Mapping]]] = ..., reason: _Optional[str] = ..., actual_f64_error: _Optional[float] = ..., expected_f64_error: _Optional[float] = ..., histogram: _Optional[_Iterable[_Union[Bucket, _Mapping]]] = ..., heat_map: _Optional[_Union[HeatMap, _Mapping]] = ..., sensitivity: _Optional[_Union[Sensitivity, _Mapping]] = ..., name: _Optional[str] = ...) -> None: ...
 
 class Gap(_message.Message):
     __slots__ = ("place", "reason")

@@ -6,7 +6,7 @@ from xla_runner.proto.report_pb2 import Output
 def output_name(output: Output) -> str:
     index = f" {{{','.join(map(str, output.index))}}}" if output.index else ""
     device = f" on device {output.device}" if output.HasField("device") else ""
-    return f"output{index} {output.shape}{device}"
+    return f"{output.name or 'output' + index} {output.shape}{device}"
 
 
 def percent(share: float) -> str:
