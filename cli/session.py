@@ -135,13 +135,17 @@ class Session:
 
     def finish(self, reports: Sequence["Report"], blame: "Blame | None" = None) -> int:
         """Write the files that were asked for, and give the exit status."""
-        from xla_runner import files
         from xla_runner.reports import summary
 
         if (len(reports) != 1 or self._left_out) and not self.as_json:
             left_out = f"; {self._left_out:,} more left out by --filter or --shard" if self._left_out else ""
             self.out.line((summary.totals(reports) + left_out, "bold"))
+        self.write_files(reports, blame)
+        return (Verdict(blame.verdict) if blame else gravest(report.verdict for report in reports)).exit_status
+
+    def write_files(self, reports: Sequence["Report"], blame: "Blame | None" = None) -> None:
         if self.html or self.junit or self.markdown:
+            from xla_runner import files
             from xla_runner.reports import ci, page
 
             renderers: list[tuple[Path | None, Callable[[], bytes]]] = [
@@ -153,4 +157,3 @@ class Session:
                 if path:
                     with files.replacing(path) as file:
                         file.write(render())
-        return (Verdict(blame.verdict) if blame else gravest(report.verdict for report in reports)).exit_status

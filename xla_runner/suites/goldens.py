@@ -256,11 +256,21 @@ def _store(
     except _RejectedError:
         report.status = "rejected"
         return report
+    write_manifest(golden, module, options, report.iterations, expected_failure)
+    report.status = "updated" if old or changes else "recorded"
+    report.notes.extend(changes[:10] or (["the answers are the same"] if old else []))
+    return report
+
+
+def write_manifest(
+    golden: Golden, module: Module, options: Options, iterations: int, expected_failure: str | None = None
+) -> None:
+    """Once the module's and the record's files are there."""
     kept = {name: getattr(options, name) for name in _KEPT}
     kept |= {
         "xla_flags": flag_strings(options.xla_flags),
         "edge_cases": options.edge_cases,
-        "iterations": report.iterations,
+        "iterations": iterations,
     }
     manifest.write(
         golden.manifest,
@@ -274,9 +284,6 @@ def _store(
             versions={name: version(name) for name in ("xla-runner", "jaxlib", "numpy")},
         ),
     )
-    report.status = "updated" if old or changes else "recorded"
-    report.notes.extend(changes[:10] or (["the answers are the same"] if old else []))
-    return report
 
 
 def _still_fits(old: LiteralFile, module: Module) -> bool:
