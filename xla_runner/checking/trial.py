@@ -21,6 +21,7 @@ from xla_runner.verdicts.verdict import Verdict
 
 if TYPE_CHECKING:
     from xla_runner.checking.opaque import Borrowing
+    from xla_runner.checking.scratch import Scratch
     from xla_runner.verdicts.arbitration import Arbiter, Hearing
 
 # The f64 run takes twice the reference's memory. Above this much, it waits until the back end has freed its own.
@@ -82,6 +83,7 @@ class Trial:
     def notes(self) -> list[str]:
         """What a report should say about how the module reaches each side."""
         of_sides = [note for side in (self.target, self.reference) if side for note in side.notes]
+        of_sides += self._scratch.notes if self._scratch else []
         return list(dict.fromkeys(of_sides + ([self._borrowing.note] if self._borrowing else [])))
 
     def run(
@@ -147,6 +149,8 @@ class Trial:
         outcome.made_on = made_on or (self.target.hardware, self.target.hardware)
         if expected is None:
             return outcome
+        if self._scratch:
+            result = self._scratch.blanked(result, expected)
         if options.bounds or (not measures and shapes.identical(tuple(result), tuple(expected))):
             outcome.conclude(judging.by_bounds(result, expected, options.bounds, options.detailed))
         else:
@@ -161,7 +165,17 @@ class Trial:
         if self._borrowing:
             self._borrowing.disown(outcome.outputs)
             outcome.conclude(outcome.outputs)
+        if self._scratch:
+            outcome.conclude(self._scratch.left_out(outcome.outputs))
         return outcome
+
+    @cached_property
+    def _scratch(self) -> "Scratch | None":
+        if not self.module.find("custom-call"):
+            return None
+        from xla_runner.checking.scratch import Scratch
+
+        return Scratch(self.module)
 
     def _hearing(self, arbiter: "Arbiter", arguments: Arguments, expected: Sequence[Value] | None) -> "Hearing":
         from xla_runner.verdicts.arbitration import Hearing
