@@ -13,6 +13,7 @@ ON_REQUEST = [
     calibration.cost,
     verdicts.faults,
     functions.functions,
+    functions.accuracy,
     diagnosis.diagnosis,
 ]
 
