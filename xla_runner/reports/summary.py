@@ -87,16 +87,17 @@ def label(report: Report) -> str:
     return report.status if report.status not in ("", "crash", "hang") else report.verdict
 
 
-def totals(reports: Sequence[Report]) -> str:
+def totals(reports: Sequence[Report], noun: str = "module") -> str:
     counts = Counter(map(label, reports))
-    return f"{count(len(reports), 'module')}: " + ", ".join(
-        f"{number:,} {name}" for name, number in counts.most_common()
-    )
+    return f"{count(len(reports), noun)}: " + ", ".join(f"{number:,} {name}" for name, number in counts.most_common())
 
 
-def as_text(report: Report) -> str:
+def as_text(result: Report | Blame) -> str:
     text = io.StringIO()
-    show(Terminal(text), report)
+    if isinstance(result, Blame):
+        show_blame(Terminal(text), result)
+    else:
+        show(Terminal(text), result)
     return text.getvalue()
 
 
@@ -176,10 +177,19 @@ def blame_findings(blame: Blame) -> list[str]:
     return list(filter(None, lines))
 
 
+def blame_tables(blame: Blame) -> list[tuple[str, Sequence[str], list[list[str]]]]:
+    """The title, the header and the rows of each."""
+    return [("at fault", PLACE_HEADER, [place_row(place) for place in blame.places])] if blame.places else []
+
+
 def show_blame(terminal: Terminal, blame: Blame) -> None:
     show(terminal, blame.report)
-    if blame.places:
-        terminal.line(("at fault:", "bold"))
-        terminal.table(PLACE_HEADER, [place_row(place) for place in blame.places], indent=2)
+    show_findings(terminal, blame)
+
+
+def show_findings(terminal: Terminal, blame: Blame) -> None:
+    for title, header, rows in blame_tables(blame):
+        terminal.line((f"{title}:", "bold"))
+        terminal.table(header, rows, indent=2)
     for line in blame_findings(blame):
         terminal.line(line)
