@@ -1,0 +1,157 @@
+"""`xla-runner watch`."""
+
+import os
+import shlex
+import sys
+import tempfile
+from collections import Counter
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from xla_runner.errors import RunnerError
+from xla_runner.verdicts.verdict import Verdict, gravest
+
+from . import flags
+from .session import Session
+
+if TYPE_CHECKING:
+    from xla_runner.api.recordings import Recording
+    from xla_runner.proto.report_pb2 import Report
+    from xla_runner.suites.watching import WatchedProgram
+
+_MEGABYTE = 1_000_000
+# Blame takes far longer than a check, and one fault often shows in many programs.
+_MOST_BLAMED = 3
+_EAGER = "(operations outside jit)"
+_NOTHING_RAN = "the script ran no JAX program, so nothing was checked (Python's -I, -E and -S hide it from watch)"
+
+
+@click.command(context_settings={"allow_interspersed_args": False})
+@click.argument("command", nargs=-1, required=True, metavar="-- COMMAND...")
+@click.option(
+    "--executions", type=flags.COUNT, default=3, metavar="N", help="Check the first N of each program. Default: 3."
+)
+@click.option(
+    "--max-disk",
+    type=click.FloatRange(0, 1e12, min_open=True),
+    default=2000,
+    metavar="MB",
+    help="The most that the recording may take. Default: 2000.",
+)
+@click.option("--keep", type=flags.PATH, metavar="DIR", help="Leave each program and its executions here, as goldens.")
+@flags.combined(flags.target, flags.bounds)
+@click.option("--junit", type=flags.PATH, metavar="FILE", help="Also write JUnit XML.")
+@flags.combined(flags.html, flags.as_json)
+def watch(command: tuple[str, ...], executions: int, max_disk: float, keep: Path | None, **options: Any) -> int:
+    """Run a JAX script unchanged, then check what it executed.
+
+    Each program is checked on the arguments that it really used, and against the result that it really got.
+    It runs again where the script ran it, unless --platform says otherwise.
+    Exits with 2 if the script failed, and with 3 if it ran nothing.
+
+    \b
+    Example:
+      xla-runner watch -- python train.py --steps 100
+    """
+    from xla_runner.api.recordings import Recording
+    from xla_runner.checking.options import Options
+
+    session = Session.taking(options)
+    options = flags.given({**options, "detailed": bool(session.html)})
+    session.guard_outputs([*map(Path, filter(os.path.exists, command)), *Options(**options).files])
+    if keep:
+        keep.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix="xla-runner-", ignore_cleanup_errors=True) as folder:
+        recording = Recording(Path(folder), executions, int(max_disk * _MEGABYTE))
+        # With --json, standard output belongs to the JSON.
+        status = recording.run(command, sys.stderr if session.as_json else None)
+        reports = _Checks(session, options, keep).of(recording)
+    if status or not reports:
+        ending = (Verdict.ERROR, f"the script {_ending(status)}") if status else (Verdict.INCONCLUSIVE, _NOTHING_RAN)
+        reports.append(_about_the_script(command, *ending))
+        session.show(reports[-1])
+    session.write_files(reports)
+    return gravest(report.verdict for report in reports).exit_status
+
+
+def _ending(status: int) -> str:
+    return f"exited with status {status}" if status > 0 else f"was ended by signal {-status}"
+
+
+def _about_the_script(command: tuple[str, ...], verdict: Verdict, reason: str) -> "Report":
+    from xla_runner.errors import printable
+    from xla_runner.proto.report_pb2 import Report
+
+    return Report(module=printable(shlex.join(command)), verdict=verdict, reason=printable(reason))
+
+
+class _Checks:
+    """Failures are shown as they are found, and everything in a table at the end."""
+
+    def __init__(self, session: Session, options: dict[str, Any], keep: Path | None) -> None:
+        self._session, self._options, self._keep = session, options, keep
+        self._blamed = 0
+
+    def of(self, recording: "Recording") -> list["Report"]:
+        from xla_runner.suites.watching import WatchedProgram
+
+        programs, skipped = recording.programs(), recording.skipped()
+        by_function: dict[str, list[Report]] = {}
+        for number, program in enumerate(programs, 1):
+            name, watched = program.description.name, WatchedProgram(program, self._options)
+            kept = program.executions
+            skipped[name] += program.lost_executions
+            with self._session.progress(f"checking {name} ({number} of {len(programs)})"):
+                report = watched.check(self._keep)
+            if report is None:
+                skipped[name] += len(kept)
+                continue
+            self._show(watched, report)
+            by_function.setdefault(_EAGER if program.is_part_of_jax else name, []).append(report)
+        reports = [report for group in by_function.values() for report in group]
+        if reports:
+            self._show_table(by_function, skipped)
+        for problem in recording.problems():
+            reports.append(_about_the_script(("watch",), Verdict.ERROR, problem))
+            self._session.show(reports[-1])
+        return reports
+
+    def _show(self, watched: "WatchedProgram", report: "Report") -> None:
+        from xla_runner.reports import summary
+
+        session = self._session
+        if session.as_json or not Verdict(report.verdict).passes:
+            session.show(report)
+        if report.verdict != Verdict.MISMATCH or session.as_json or self._blamed == _MOST_BLAMED:
+            return
+        self._blamed += 1
+        try:
+            with session.progress(f"finding the fault in {report.module}"):
+                found = watched.blame()
+        except RunnerError as error:
+            session.out.line(("  note: ", "yellow"), f"the fault could not be located: {error}")
+        else:
+            if found.failure:
+                summary.show_findings(session.out, found)
+
+    def _show_table(self, by_function: dict[str, list["Report"]], skipped: Counter[str]) -> None:
+        from xla_runner.reports import summary
+
+        terminal = self._session.err if self._session.as_json else self._session.out
+        rows, checked, left = [], 0, skipped.total()
+        for name, reports in sorted(by_function.items(), key=lambda pair: pair[0] == _EAGER):
+            executions = sum(report.iterations for report in reports)
+            own = {report.module for report in reports} - by_function.keys() if name == _EAGER else {name}
+            not_checked = sum(skipped[each] for each in own)
+            checked, left = checked + executions, left - not_checked
+            verdict = gravest(report.verdict for report in reports)
+            rows.append([verdict, name, f"{len(reports):,}", f"{executions:,}", f"{not_checked:,}"])
+        if left:
+            rows.append(["", "(others)", "", "", f"{left:,}"])
+        terminal.table(("verdict", "function", "programs", "executions checked", "skipped"), rows)
+        programs = summary.totals([report for reports in by_function.values() for report in reports], "program")
+        terminal.line(
+            (f"{programs}; {summary.count(checked, 'execution')} checked, {skipped.total():,} skipped", "bold")
+        )
