@@ -3,9 +3,10 @@
 import numpy as np
 
 import xla_runner
-from tests import precise
+from tests import function_calls, precise
 from tests.benchmarks.measuring import heading, row
 from tests.helpers import hlo
+from tests.verdicts.judge import Judge
 from xla_runner.errors import RunnerError
 
 COUNT = 200_000
@@ -69,3 +70,34 @@ def accuracy(count=3000):
             for element in elements
         ]
         row(name, *cells)
+
+
+def expansions(count=2000):
+    """Each function is judged on many elements at once, and on a few at a time."""
+    real, sizes = ("f8e4m3fn", "f8e5m2", "bf16", "f16", "f32", "f64"), (1, 3, 10, 100, count)
+    for names, elements in (
+        (function_calls.REAL_EXPANSIONS, real),
+        (function_calls.COMPLEX_EXPANSIONS, ("c64", "c128")),
+    ):
+        heading(
+            f"XLA:CPU's expansions at ordinary arguments: checks of {sizes} elements that do not pass",
+            "function",
+            *elements,
+        )
+        for name in names:
+            row(name, *(_not_passing(name, element, sizes) for element in elements))
+
+
+def _not_passing(name, element, sizes):
+    operands = function_calls.ordinary_operands(name, element, max(sizes), seed=1)
+    try:
+        result = xla_runner.compile(function_calls.as_mlir(name, *operands)).run(*operands)
+    except RunnerError:
+        return "does not compile"
+    verdicts = {}
+    for size in sizes:
+        some = [each[-size:] for each in operands]
+        verdicts[size] = Judge(function_calls.as_module(name, *some), *some).verdict(result[-size:])
+    return (
+        ", ".join(f"{size}: {each}" for size, each in verdicts.items() if each not in ("match", "rounding")) or "none"
+    )

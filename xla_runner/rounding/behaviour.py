@@ -121,10 +121,10 @@ OPCODES = {
 }
 # On complex numbers these take several real operations.
 _ON_COMPLEX = {
-    **_each("abs multiply sign", Behaviour(Accuracy.CLOSE)),
-    "divide": _APPROXIMATES,
+    **_each("abs multiply chlo.square", Behaviour(Accuracy.CLOSE)),
+    **_each("divide sign", _APPROXIMATES),
     # They have a branch cut.
-    **_each("acos acosh asin asinh atanh cbrt log log-plus-one log2 power rsqrt sqrt", _UNKNOWN),
+    **_each("acos acosh asin asinh atanh cbrt log log-plus-one log2 power rsqrt sqrt chlo.atan", _UNKNOWN),
 }
 # By patterns of their targets.
 CUSTOM_CALLS = {
@@ -168,7 +168,9 @@ def only_moves(opcode: str) -> bool:
 
 
 @cache
-def of_custom_call(target: str) -> Behaviour:
+def of_custom_call(target: str, is_complex: bool = False) -> Behaviour:
+    if is_complex and target in _ON_COMPLEX:
+        return _ON_COMPLEX[target]
     return next((each for pattern, each in CUSTOM_CALLS.items() if fnmatchcase(target, pattern)), _UNKNOWN)
 
 

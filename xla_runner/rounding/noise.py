@@ -104,11 +104,13 @@ def perturbed(sample: Sample, values: Any, element: ElementType, accuracy: Accur
         return _by_parts(lambda each: shifted(sample, each, mantissa_bits, doublings), values)
     if values.dtype.kind == "c":
         # Both parts of a complex result carry an error relative to its modulus.
-        return values + jitter(sample, values, np.abs(values) * (part.eps * largest_error(part, accuracy)))
-    result = shifted(sample, values, mantissa_bits, doublings, np.isfinite(values) & (values != 0))
+        result = values + jitter(sample, values, np.abs(values) * (part.eps * largest_error(part, accuracy)))
+    else:
+        result = shifted(sample, values, mantissa_bits, doublings, np.isfinite(values) & (values != 0))
     if accuracy >= Accuracy.APPROXIMATE:
         largest_lean = _APPROXIMATION_LEAN * part.eps * largest_error(part, accuracy)
-        result *= 1 + largest_lean * (2 * sample.fraction(0) - 1)
+        factor = 1 + largest_lean * (2 * sample.fraction(0) - 1)
+        return _by_parts(lambda each: each * factor, result)
     return result
 
 

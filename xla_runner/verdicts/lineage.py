@@ -119,7 +119,7 @@ def _gained(opcode: str, instruction: Instruction, operands: Sequence[ElementTyp
         return Trait.VARIES if opcode == "parameter" else NO_TRAITS
     floats = [each for each in operands if each.is_inexact]
     if opcode == "custom-call":
-        declared = behaviour.of_custom_call(instruction.custom_call_target)
+        declared = behaviour.of_custom_call(instruction.custom_call_target, result.kind == "complex")
     else:
         declared = behaviour.of_opcode(opcode, (floats or [result])[0])
     gained = declared.traits

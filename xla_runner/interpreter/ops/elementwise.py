@@ -7,13 +7,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from xla_runner.hlo.module import Instruction
+from xla_runner.interpreter import devices
 from xla_runner.interpreter.builder import Builder, require
 from xla_runner.interpreter.graph import Kernel, Memory, Val, Var
 from xla_runner.interpreter.lowering import Lowering, Op, rule
 from xla_runner.interpreter.ops import complex_math, scalar_math
 from xla_runner.literals.shapes import Dims
 from xla_runner.literals.types import PRED, ElementType, make_complex
-from xla_runner.rounding import behaviour
+from xla_runner.rounding import behaviour, expansions
+from xla_runner.rounding.expansions import Radius
 
 
 class Arithmetic(NamedTuple):
@@ -149,7 +151,21 @@ def _specialised(opcode: str, inputs: list[Var]) -> tuple[Kernel, list[Var]] | N
     return None
 
 
-def arithmetic(b: Lowering, opcode: str, *operands: Val, element: ElementType | None = None) -> Val:
+def with_error(b: Builder, result: Var, inputs: Sequence[Var], radius: Radius | None) -> Var:
+    """A function's result, with the error that a sample gives it within `radius`."""
+    if not radius or not b.numerics.sampled:
+        return result
+    site = b.site
+
+    def perturbed(values: Any, *operands: Any) -> Any:
+        return expansions.perturbed(devices.sample(), values, radius(values, *operands), site)
+
+    return b.elementwise(perturbed, [b.varying(result), *inputs], result.dtype)
+
+
+def arithmetic(
+    b: Lowering, opcode: str, *operands: Val, element: ElementType | None = None, tolerated: Radius | None = None
+) -> Val:
     element = element or operands[0].type
     kernel = kernel_of(opcode, element)
     require(len(operands) == (2 if opcode in _BINARY else 1), "it has the wrong number of operands")
@@ -162,6 +178,8 @@ def arithmetic(b: Lowering, opcode: str, *operands: Val, element: ElementType | 
     result = b.elementwise(kernel, rewrites.folded(opcode, inputs, element) if rewrites else inputs, inputs[0].dtype)
     if rewrites:
         result = rewrites.fused(opcode, inputs, result, element)
+        result = with_error(b, result, inputs, expansions.radius_of(opcode, element))
+        result = with_error(b, result, inputs, tolerated)
     value = b.rounded(element, common_dims(operands), result, accuracy)
     if rewrites:
         rewrites.made(opcode, inputs, value.var)
@@ -176,7 +194,10 @@ _BINARY = {
 
 @rule(*ARITHMETIC, *_BY_WIDTH, elementwise=True)
 def _arithmetic(b: Lowering, op: Op, *operands: Val) -> Val:
-    return arithmetic(b, op.proto.opcode, *operands, element=op.type)
+    tolerated = None
+    if b.numerics.sampled and op.proto.result_accuracy.HasField("tolerance"):
+        tolerated = expansions.radius_of_tolerance(op.proto.result_accuracy.tolerance, op.type)
+    return arithmetic(b, op.proto.opcode, *operands, element=op.type, tolerated=tolerated)
 
 
 @rule("fma", elementwise=True)

@@ -6,16 +6,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from xla_runner.interpreter import devices
 from xla_runner.interpreter.builder import require
 from xla_runner.interpreter.graph import Kernel, Tree, Val
 from xla_runner.interpreter.lowering import ELEMENTWISE_TARGETS, Lowering, Op, SomeRule
 from xla_runner.interpreter.numerics import cast
 from xla_runner.interpreter.ops import complex_math, scalar_math, special_math
 from xla_runner.interpreter.ops.custom_calls import target
-from xla_runner.interpreter.ops.elementwise import arithmetic, common_dims, widened
+from xla_runner.interpreter.ops.elementwise import arithmetic, common_dims, widened, with_error
 from xla_runner.literals import shapes
 from xla_runner.literals.types import PRED, ElementType
-from xla_runner.rounding import behaviour
+from xla_runner.rounding import behaviour, expansions
 from xla_runner.rounding.behaviour import Accuracy
 
 
@@ -70,6 +71,14 @@ def _function(b: Lowering, op: Op, *operands: Val) -> Tree:
     element = operands[0].type
     inputs = widened(b, operands, element)
     result = b.elementwise(_kernel_of(name, element), inputs, inputs[0].dtype)
+    result = with_error(b, result, inputs, expansions.radius_of(name, element))
+    if b.numerics.sampled and name in ("digamma", "polygamma"):
+        site = b.site
+        result = b.elementwise(
+            lambda values, x: expansions.undefined_at_zero(devices.sample(), values, x, site),
+            [result, inputs[-1]],
+            result.dtype,
+        )
     accuracy = behaviour.of_custom_call(op.proto.custom_call_target).accuracy
     return shapes.unflatten(op.shape, [b.rounded(element, common_dims(operands), result, accuracy)])
 
