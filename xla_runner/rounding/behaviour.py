@@ -133,15 +133,28 @@ CUSTOM_CALLS = {
         xla.sdy.* SPMD* AllocateBuffer PadToStatic SliceToDynamic""",
         _MOVES,
     ),
-    **_each("TopK chlo.next_after chlo.is_*inf", _STEPS),
+    **_each("chlo.next_after chlo.is_*inf", _STEPS),
     "chlo.conj": _MOVES,
     "chlo.square": Behaviour(Accuracy.ROUNDED),
     "chlo.*": _APPROXIMATES,
-    "__cublas$*": _APPROXIMATES._replace(traits=Trait.CONTRACTED),
-    **_each("ApproxTopK PartialReduce", _STEPS._replace(traits=Trait.OPEN)),
-    **_each("*gamma_ffi lapack_?potrf_ffi lapack_?trsm_ffi lapack_???[gm]qr_ffi", _APPROXIMATES),
+    **_each("__cublas$triangularSolve __cusolver$cholesky __cudnn$norm *_cholesky_update_ffi", _APPROXIMATES),
+    **_each("*_lu_pivots_to_permutation __xla_internal_call_marker_* NopReturnToken", _MOVES),
+    **_each("TopK __gpu$TopK xla.gpu.ext.cub_sort* __cub$DeviceRadixSort*", _STEPS._replace(traits=Trait.PERMUTED)),
+    "xla.gpu.ext.cub_scan*": Behaviour(Accuracy.ROUNDED),
     **_each(
-        "lapack_?ges[dv]d_ffi lapack_???evd_ffi lapack_?gee[sv]_ffi lapack_?geqrf_ffi",
+        """__cublas$* __cudnn$conv* __cudnn$fmha* __cudnn$blockScaledDot __op$block_scaled_dot te_fused_attn_*
+        cpu_csr_sparse_dense_ffi *sparse_c??_mat* *solver_syrk_ffi""",
+        _APPROXIMATES._replace(traits=Trait.CONTRACTED),
+    ),
+    **_each("ApproxTopK PartialReduce", _STEPS._replace(traits=Trait.OPEN)),
+    **_each(
+        """*gamma_ffi lapack_?potrf_ffi lapack_?trsm_ffi lapack_???[gm]qr_ffi *solver_potrf_ffi *solver_or[gm]qr_ffi
+        ProductOfElementaryHouseholderReflectors""",
+        _APPROXIMATES,
+    ),
+    **_each(
+        """lapack_?ges[dv]d_ffi lapack_???evd_ffi lapack_?gee[sv]_ffi lapack_?geqrf_ffi *solver_ges[dv]d*_ffi
+        *solver_syevd_ffi *solver_geev_ffi *solver_geqrf_ffi *hybrid_eig_* Eigh Qr""",
         _UNKNOWN._replace(traits=Trait.OPEN | Trait.FACTORED),
     ),
 }

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from xla_runner.hlo.dataflow import EITHER, Dataflow, Flow, terms_of
 from xla_runner.hlo.module import Computation, Instruction, Module, by_id, shape_of
 from xla_runner.interpreter.ops import manual
+from xla_runner.interpreter.ops.custom_calls import attributes
 from xla_runner.interpreter.ops.subcomputations import monoid_of, monoids_of
 from xla_runner.literals import shapes
 from xla_runner.literals.types import ElementType
@@ -58,7 +59,7 @@ class _Ops:
             return NO_TRAITS, NO_TRAITS
         if flow.opcode in ("dot", "dot-general", "convolution") and result.is_inexact and terms_of(flow) >= _LONG_SUM:
             gained |= Trait.LONG_SUM
-        if flow.opcode == "topk" and not instruction.is_stable:
+        if _is_unstable_top_k(flow):
             gained |= Trait.OPEN
         if flow.opcode == "custom-call" and result.is_inexact and manual.adds_shards(instruction):
             gained |= _gained("add", instruction, [result], result)
@@ -97,6 +98,12 @@ class _Ops:
         return False
 
 
+def _is_unstable_top_k(flow: Flow) -> bool:
+    if flow.opcode == "custom-call" and flow.instruction.custom_call_target.endswith("TopK"):
+        return not attributes(flow.instruction).get("is_stable", True)
+    return flow.opcode == "topk" and not flow.instruction.is_stable
+
+
 def _counts_exactly(flow: Flow) -> bool:
     """Whether it adds or subtracts whole constants, as a variance does with its degrees of freedom."""
     if flow.opcode not in ("add", "subtract") or flow.shape.type.kind != "float":
@@ -123,8 +130,10 @@ def _gained(opcode: str, instruction: Instruction, operands: Sequence[ElementTyp
     else:
         declared = behaviour.of_opcode(opcode, (floats or [result])[0])
     gained = declared.traits
-    if result.is_integer and (opcode in ("sort", "topk") or instruction.custom_call_target == "TopK"):
+    if opcode in ("sort", "topk"):
         gained |= Trait.PERMUTED
+    if not result.is_integer:
+        gained &= ~Trait.PERMUTED
     if not floats and not result.is_inexact:
         return gained
     if declared.accuracy >= Accuracy.EXACT:

@@ -78,5 +78,5 @@ def _scan(b: Lowering, op: Op, x: Val) -> Tree:
         windows.Slide(length, length, 1, 1, padding),
         windows.Slide(vectors, 1, 1, 1, (0, 0, 0)),
     ]
-    sums = windows._reduce_window_monoid(b, "add", reshape(b, stored, dims), axes, b.scalar(x.type, 0))
+    sums = windows.reduce_window_monoid(b, "add", reshape(b, stored, dims), axes, b.scalar(x.type, 0))
     return results(b, op, [restored(b, reshape(b, sums, stored.dims), order)])

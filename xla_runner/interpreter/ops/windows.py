@@ -157,7 +157,7 @@ def _sampled_windows(opcode: str, exact: Kernel, element: ElementType, axes: Seq
     return reduce_window
 
 
-def _reduce_window_monoid(b: Lowering, opcode: str, x: Val, axes: Sequence[Slide], init: Val) -> Val:
+def reduce_window_monoid(b: Lowering, opcode: str, x: Val, axes: Sequence[Slide], init: Val) -> Val:
     var = b.dense_wide(x)
     terms = math.prod(slide.size for slide in axes)
     accumulator = accumulator_of(b, opcode, x) if terms > 16 else var.dtype
@@ -225,7 +225,7 @@ def _reduce_window(b: Lowering, op: Op, *operands: Val) -> Tree:
     if 0 in dims or any(slide.size == 0 for slide in axes):
         return declared(b, op, [init._replace(dims=dims) for init in inits])
     if len(arrays) == 1 and (opcode := monoid_of(b.called(op), inits[0].type)):
-        reduce = functools.partial(_reduce_window_monoid, b, opcode, arrays[0], axes)
+        reduce = functools.partial(reduce_window_monoid, b, opcode, arrays[0], axes)
         return declared(b, op, [with_open_init(b, opcode, inits[0], math.prod(each.size for each in axes), reduce)])
     combine = vectorised(b, b.called(op), inits * 2)
     moving = [axis for axis, slide in enumerate(axes) if slide[1:] != (1, 1, 1, (0, 0, 0))]
