@@ -14,6 +14,7 @@ ON_REQUEST = [
     verdicts.faults,
     functions.functions,
     functions.accuracy,
+    functions.expansions,
     diagnosis.diagnosis,
 ]
 
