@@ -149,7 +149,7 @@ selection = combined(
         "patterns",
         multiple=True,
         metavar="PATTERN",
-        help="Only modules whose path holds this text or fits this glob.",
+        help="Only modules whose path holds this text or fits this glob; with --isolate, pieces by name or opcode.",
     ),
     click.option("--shard", metavar="I/N", callback=_shard, help="Only every Nth module, from the Ith on."),
     click.option("-j", "--jobs", type=COUNT, metavar="N", help="Check N modules at a time. Default: 1."),

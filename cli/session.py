@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing, contextmanager, nullcontext
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -58,10 +58,11 @@ class Session:
 
     def run(self, action: Any, modules: Sequence["Found"], options: dict[str, Any]) -> int:
         from xla_runner.checking.options import Options
-        from xla_runner.errors import printable
         from xla_runner.suites import cases
 
-        chosen = cases.chosen(modules, self.patterns, self.shard)
+        isolates = options.get("isolate", False)
+        # Piece by piece, the filter and the shard choose among pieces.
+        chosen = list(modules) if isolates else cases.chosen(modules, self.patterns, self.shard)
         self._left_out = len(modules) - len(chosen)
         options = {**options, "detailed": True} if self.html else options
         inputs = Options(**{name: value for name, value in options.items() if name != "expected_failure"}).files
@@ -71,19 +72,50 @@ class Session:
             raise click.UsageError("--record holds the iterations of one module, checked on this machine")
         work = [cases.Case(action, each, options, bool(self.failures)) for each in chosen]
         reports = []
+        checked = (self._by_piece(case, inputs) for case in work) if isolates else self._reports(work, inputs)
+        with closing(checked):
+            for report in checked:
+                self.show(report, brief=len(work) > 1)
+                reports.append(report)
+        return self.finish(reports)
+
+    def _reports(self, work: Sequence["Case"], inputs: Sequence[Path]) -> Generator["Report", None, None]:
+        from xla_runner.errors import printable
+        from xla_runner.suites import cases
+
         with closing(self._results(work)) as results:
             for number, case in enumerate(work, 1):
                 self._doing = f"{case.module}" + f" ({number} of {len(work)})" * (len(work) > 1)
                 with (
                     self.err.progress(lambda: self._doing + self._iteration) if not self.print_values else nullcontext()
                 ):
-                    report, record = next(results)
-                if record and self.failures:
-                    kept = cases.save_failure(self.failures, case.module, record, inputs)
-                    report.notes.append(f"its failing iteration is in {printable(kept)}")
-                self.show(report, brief=len(work) > 1)
-                reports.append(report)
-        return self.finish(reports)
+                    result = next(results)
+                if result.failing_record and self.failures:
+                    *piece, record = map(printable, cases.save_failure(self.failures, case.module, result, inputs))
+                    note = (
+                        f"it is saved as {piece[0]}, and its failing arguments as"
+                        if piece
+                        else "its failing iteration is in"
+                    )
+                    result.report.notes.append(f"{note} {record}")
+                yield result.report
+
+    def _by_piece(self, whole: "Case", inputs: Sequence[Path]) -> "Report":
+        from xla_runner.errors import RunnerError
+        from xla_runner.isolation import running
+
+        if whole.found.problem:
+            return whole.run().report
+        options, notes = whole.settled()
+        options = replace(options, pieces=self.patterns)
+        try:
+            with self.progress(f"cutting {whole.module}"):
+                isolation = running.Isolation(whole.module, options, self.shard, self.jobs or 1)
+        except RunnerError as error:
+            return running.failed(whole.module, options, error)
+        report = isolation.report(self._reports([replace(whole, task=task) for task in isolation.tasks], inputs))
+        report.notes.extend(notes)
+        return report
 
     def _results(self, work: Sequence["Case"]) -> Generator["Result", None, None]:
         if not (self.scheduler or self.case_timeout or (self.jobs or 1) > 1):
@@ -130,7 +162,7 @@ class Session:
             self.err.line((f"{summary.label(report)}: ", "bold red"), report.reason)
         if self.as_json:
             print(as_json.to_json(report), flush=True)
-        elif report.verdict != Verdict.ERROR:
+        elif report.verdict != Verdict.ERROR or report.pieces:
             summary.show(self.out, report, detailed, brief)
 
     def finish(self, reports: Sequence["Report"], blame: "Blame | None" = None) -> int:
@@ -146,8 +178,9 @@ class Session:
     def write_files(self, reports: Sequence["Report"], blame: "Blame | None" = None) -> None:
         if self.html or self.junit or self.markdown:
             from xla_runner import files
-            from xla_runner.reports import ci, page
+            from xla_runner.reports import ci, page, pieces
 
+            reports = [each for report in reports for each in pieces.by_piece(report)]
             renderers: list[tuple[Path | None, Callable[[], bytes]]] = [
                 (self.html, lambda: page.render(reports, blame)),
                 (self.junit, lambda: ci.junit(reports)),

@@ -37,6 +37,7 @@ LAYERS = [
     "verdicts",
     "inputs",
     "checking",
+    "isolation",
     "reports",
     "plans",
     "api",

@@ -27,6 +27,10 @@ class InputError(RunnerError, ValueError):
     """A module, a literal or an option is not valid."""
 
 
+class TooLargeError(InputError):
+    """It needs more memory than there is."""
+
+
 class CrashError(RunnerError):
     """The back end's process died."""
 

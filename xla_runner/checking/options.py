@@ -7,18 +7,19 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 from xla_runner.checking import origins
 from xla_runner.errors import InputError, printable
 from xla_runner.hlo.loading import Source, path_of
+from xla_runner.hlo.module import Module
 from xla_runner.hlo.reading import Reading
-from xla_runner.limits import DEFAULT_TIMEOUT
+from xla_runner.limits import DEFAULT_BUDGET, DEFAULT_TIMEOUT
 from xla_runner.literals import coercion
 from xla_runner.literals.formats import LiteralFile
 from xla_runner.literals.records import Iteration, Literal
-from xla_runner.literals.shapes import Shape
-from xla_runner.platforms.base import Settings, flag_strings
+from xla_runner.literals.shapes import Shape, Value
+from xla_runner.platforms.base import Arguments, Settings, flag_strings
 from xla_runner.verdicts.comparison import Bounds
 from xla_runner.worker import environment
 
@@ -29,8 +30,21 @@ _REPEATED = {
     "xla_flags": "--xla-flag",
     "reference_xla_flags": "--reference-xla-flag",
     "plugins": "--plugin",
+    "pieces": "--filter",
 }
 _NO_PART_IN_A_VERDICT = ("record", "detailed", "coverage", "run_passes", "run_reference_passes", "executions")
+_OF_THE_WHOLE = ("inputs", "arguments", "record", "reference_module")
+
+
+class Counterpart(Protocol):
+    """Arguments and results have the form of `before`, which the reference runs. The target runs `after`."""
+
+    after: Module
+    before: Module
+
+    def arguments(self, given: Arguments) -> Arguments: ...
+
+    def results(self, results: Sequence[Value]) -> list[Value]: ...
 
 
 @dataclass(frozen=True)
@@ -71,6 +85,12 @@ class Options:
     dims: Mapping[str, int] = field(default_factory=dict)
     # Give every output a histogram, and every failing one a heat map.
     detailed: bool = False
+    # Check each distinct piece of the module by itself: those that fit any of `pieces`, in about `budget` seconds.
+    isolate: bool = False
+    pieces: Sequence[str] = ()
+    budget: float = DEFAULT_BUDGET
+    # What the target runs in place of the module, and how their values correspond.
+    correspondence: "Counterpart | None" = None
     # False hands the module to XLA's code generator as it is.
     run_passes: bool = True
     run_reference_passes: bool = True
@@ -91,6 +111,11 @@ class Options:
                 raise InputError(f"{name.replace('_', ' ')} must be at least {limit}, not {value}")
         if not 0 < self.timeout <= math.inf or self.seed >= 1 << 64:
             raise InputError("the timeout must be above 0, and the seed below 2**64")
+        if not self.budget > 0:
+            raise InputError("the budget must be above 0")
+        for name in _OF_THE_WHOLE if self.isolate else ():
+            if getattr(self, name):
+                raise InputError(f"{name.replace('_', ' ')} cannot be given for pieces, which have their own arguments")
         if self.recorded_on is not None:
             origins.require_known(self.recorded_on)
 

@@ -1,10 +1,12 @@
 """Both sides compiled, and the outcome of running them on some arguments."""
 
 from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Self
 
 from xla_runner import limits
+from xla_runner.checking import fitting
 from xla_runner.checking.options import Options
 from xla_runner.checking.outcome import Outcome
 from xla_runner.checking.signatures import Correspondence
@@ -40,14 +42,16 @@ class Trial:
         """`iterations` is how many runs share the budget of false alarms. It may be changed before the first."""
         self.options = options
         self.iterations = iterations
-        self._correspondence: Correspondence | None = None
+        self._correspondence = options.correspondence
         self._borrowing: Borrowing | None = None
         self._other_arbiters: dict[Hardware, Arbiter] = {}
         self.reference: Executable | None = None
         on_target = self.module = module
         if reference_module is not None:
             self._correspondence = Correspondence(module, reference_module)
+        if self._correspondence:
             on_target, self.module = self._correspondence.after, self._correspondence.before
+        fitting.require_room_for_values(self.module)
         if options.reference_platform != "none":
             registry.find(options.reference_platform)
         compile_on_target = partial(registry.compile_on, options.platform, settings=options.settings)
@@ -56,6 +60,10 @@ class Trial:
         self.evaluated = self._with_borrowed_kernels(compile_on_target)
         if options.reference_platform != "none":
             self.reference = registry.compile_on(options.reference_platform, self.evaluated, options.reference_settings)
+        with ExitStack() as unless_it_fits:
+            unless_it_fits.enter_context(self)
+            fitting.require_room_for_a_run(self.module, self.reference or self.target)
+            unless_it_fits.pop_all()
 
     def _with_borrowed_kernels(self, compile_on_target: Callable[[Module], Executable]) -> Module:
         can_borrow = self.options.reference_platform == "interpreter" and self.options.platform != "interpreter"

@@ -131,7 +131,7 @@ class Coverage(_message.Message):
     def __init__(self, instructions: _Optional[int] = ..., exercised: _Optional[int] = ..., share: _Optional[float] = ..., gaps: _Optional[_Iterable[_Union[Gap, _Mapping]]] = ...) -> None: ...
 
 class Report(_message.Message):
-    __slots__ = ("module", "verdict", "platform", "reference", "iterations", "failed_iterations", "seed", "bounds", "outputs", "reason", "notes", "reproduce", "seconds", "status", "coverage")
+    __slots__ = ("module", "verdict", "platform", "reference", "iterations", "failed_iterations", "seed", "bounds", "outputs", "reason", "notes", "reproduce", "seconds", "status", "coverage", "pieces", "checked_instructions", "total_instructions")
     MODULE_FIELD_NUMBER: _ClassVar[int]
     VERDICT_FIELD_NUMBER: _ClassVar[int]
     PLATFORM_FIELD_NUMBER: _ClassVar[int]
@@ -147,6 +147,9 @@ class Report(_message.Message):
     SECONDS_FIELD_NUMBER: _ClassVar[int]
     STATUS_FIELD_NUMBER: _ClassVar[int]
     COVERAGE_FIELD_NUMBER: _ClassVar[int]
+    PIECES_FIELD_NUMBER: _ClassVar[int]
+    CHECKED_INSTRUCTIONS_FIELD_NUMBER: _ClassVar[int]
+    TOTAL_INSTRUCTIONS_FIELD_NUMBER: _ClassVar[int]
     module: str
     verdict: str
     platform: str
@@ -162,7 +165,32 @@ class Report(_message.Message):
     seconds: float
     status: str
     coverage: Coverage
-    def __init__(self, module: _Optional[str] = ..., verdict: _Optional[str] = ..., platform: _Optional[str] = ..., reference: _Optional[str] = ..., iterations: _Optional[int] = ..., failed_iterations: _Optional[int] = ..., seed: _Optional[int] = ..., bounds: _Optional[_Union[Bounds, _Mapping]] = ..., outputs: _Optional[_Iterable[_Union[Output, _Mapping]]] = ..., reason: _Optional[str] = ..., notes: _Optional[_Iterable[str]] = ..., reproduce: _Optional[str] = ..., seconds: _Optional[float] = ..., status: _Optional[str] = ..., coverage: _Optional[_Union[Coverage, _Mapping]] = ...) -> None: ...
+    pieces: _containers.RepeatedCompositeFieldContainer[Piece]
+    checked_instructions: int
+    total_instructions: int
+    def __init__(self, module: _Optional[str] = ..., verdict: _Optional[str] = ..., platform: _Optional[str] = ..., reference: _Optional[str] = ..., iterations: _Optional[int] = ..., failed_iterations: _Optional[int] = ..., seed: _Optional[int] = ..., bounds: _Optional[_Union[Bounds, _Mapping]] = ..., outputs: _Optional[_Iterable[_Union[Output, _Mapping]]] = ..., reason: _Optional[str] = ..., notes: _Optional[_Iterable[str]] = ..., reproduce: _Optional[str] = ..., seconds: _Optional[float] = ..., status: _Optional[str] = ..., coverage: _Optional[_Union[Coverage, _Mapping]] = ..., pieces: _Optional[_Iterable[_Union[Piece, _Mapping]]] = ..., checked_instructions: _Optional[int] = ..., total_instructions: _Optional[int] = ...) -> None: ...
+
+class Piece(_message.Message):
+    __slots__ = ("name", "instructions", "opcodes", "source", "verdict", "occurrences", "sampled", "shrunk", "report")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    INSTRUCTIONS_FIELD_NUMBER: _ClassVar[int]
+    OPCODES_FIELD_NUMBER: _ClassVar[int]
+    SOURCE_FIELD_NUMBER: _ClassVar[int]
+    VERDICT_FIELD_NUMBER: _ClassVar[int]
+    OCCURRENCES_FIELD_NUMBER: _ClassVar[int]
+    SAMPLED_FIELD_NUMBER: _ClassVar[int]
+    SHRUNK_FIELD_NUMBER: _ClassVar[int]
+    REPORT_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    instructions: _containers.RepeatedScalarFieldContainer[str]
+    opcodes: _containers.RepeatedScalarFieldContainer[str]
+    source: str
+    verdict: str
+    occurrences: int
+    sampled: bool
+    shrunk: bool
+    report: Report
+    def __init__(self, name: _Optional[str] = ..., instructions: _Optional[_Iterable[str]] = ..., opcodes: _Optional[_Iterable[str]] = ..., source: _Optional[str] = ..., verdict: _Optional[str] = ..., occurrences: _Optional[int] = ..., sampled: bool = ..., shrunk: bool = ..., report: _Optional[_Union[Report, _Mapping]] = ...) -> None: ...
 
 class Place(_message.Message):
     __slots__ = ("instruction", "computation", "opcode", "source", "op_name")

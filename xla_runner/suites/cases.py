@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from xla_runner import files
 from xla_runner.checking import inherited_flags, overwriting
@@ -16,12 +16,16 @@ from xla_runner.checking.check import run_check
 from xla_runner.checking.loop import Listener
 from xla_runner.checking.options import Options
 from xla_runner.checking.outcome import Outcome
+from xla_runner.checking.overwriting import Kind
 from xla_runner.errors import InputError, printable
 from xla_runner.hlo.finding import Found
 from xla_runner.literals import formats
 from xla_runner.platforms.base import flag_strings
 from xla_runner.proto.report_pb2 import Report
 from xla_runner.verdicts.verdict import Verdict
+
+if TYPE_CHECKING:
+    from xla_runner.isolation.running import Task
 
 _FILE_OPTIONS = ("inputs", "reference_module")
 
@@ -30,6 +34,8 @@ class Result(NamedTuple):
     report: Report
     # The first failing iteration as a record, if that was asked for.
     failing_record: bytes | None = None
+    # The piece that it belongs to, as HLO text.
+    failing_piece: bytes | None = None
 
 
 @dataclass(frozen=True)
@@ -39,17 +45,24 @@ class Case:
     # Keywords of Options; only those that the user gave.
     options: Mapping[str, Any]
     keep_failure: bool = False
+    # The one piece of the module that is to be checked.
+    task: "Task | None" = None
 
     @property
     def module(self) -> Path:
-        return self.found.path
+        return Path(self.task.name) if self.task else self.found.path
 
-    def _checked(self, listener: Listener) -> Report:
+    def settled(self) -> tuple[Options, list[str]]:
+        """The options, with a dump's own flags, and what a report should say of them."""
         options, notes = Options(**self.options, executions=self.found.executions), list(self.found.notes)
         if self.found.flags_file:
             given = flag_strings(options.xla_flags)
             inherited, said = inherited_flags.of_dump(self.found.flags_file, options.platform, given)
             options, notes = replace(options, xla_flags=inherited | given), notes + said
+        return options, notes
+
+    def _checked(self, listener: Listener) -> Report:
+        options, notes = self.settled()
         report = run_check(self.module, options, self.action == "replay", listener)
         report.notes.extend(notes)
         return report
@@ -57,6 +70,9 @@ class Case:
     def run(self, listener: Listener | None = None) -> Result:
         if self.found.problem:
             return self.failed("", self.found.problem)
+        if self.task:
+            report, failure = self.task.run(self.settled()[0], self.keep_failure)
+            return Result(report, failure.record, failure.module) if failure else Result(report)
         failing = io.BytesIO()
 
         def watch(number: int, count: int, outcome: Outcome) -> None:
@@ -89,7 +105,7 @@ class Case:
         from xla_runner.suites.goldens import Golden
 
         named = [self.module, Path(re.sub(r"#\d+$", "", str(self.module))), *self._option_paths()]
-        named += filter(None, (*self.found.executions, self.found.flags_file))
+        named += filter(None, (*(() if self.task else self.found.executions), self.found.flags_file))
         if self.action == "check":
             named += [Golden(self.module).record, Golden(self.module).manifest]
         return [path for path in dict.fromkeys(named) if path.is_file()]
@@ -114,7 +130,7 @@ class Case:
         options["plugins"] = [str(move(each)) if each.endswith(".py") else each for each in options.get("plugins", ())]
         flags_file = self.found.flags_file and move(self.found.flags_file)
         executions = tuple(map(move, self.found.executions))
-        found = replace(self.found, path=move(self.module), executions=executions, flags_file=flags_file)
+        found = replace(self.found, path=move(self.found.path), executions=executions, flags_file=flags_file)
         return replace(self, found=found, options=options)
 
 
@@ -144,11 +160,17 @@ def is_saved_failure(path: Path, modules: Iterable[Path]) -> bool:
     return found is not None and found[1] in map(_plain_name, modules)
 
 
-def save_failure(folder: Path, module: Path, record: bytes, inputs: Sequence[Path]) -> Path:
+def save_failure(folder: Path, module: Path, result: Result, inputs: Sequence[Path]) -> list[Path]:
     """Under a name that only the module's own path decides, and that cannot lead out of `folder`."""
-    path = folder / f"{_plain_name(module)}-{hashlib.sha256(os.fsencode(module)).hexdigest()[:8]}.pb"
+    name = _plain_name(Path(f"{module.name}.piece") if result.failing_piece else module)
+    stem = f"{name}-{hashlib.sha256(os.fsencode(module)).hexdigest()[:8]}"
+    parts = ((".hlo", Kind.MODULE, result.failing_piece), (".pb", Kind.RECORD, result.failing_record))
     folder.mkdir(parents=True, exist_ok=True)
-    overwriting.guard(path, overwriting.Kind.RECORD, inputs)
-    with files.replacing(path) as file:
-        file.write(record)
-    return path
+    paths = []
+    for suffix, kind, content in parts:
+        if content:
+            paths.append(path := folder / f"{stem}{suffix}")
+            overwriting.guard(path, kind, inputs)
+            with files.replacing(path) as file:
+                file.write(content)
+    return paths

@@ -1,0 +1,1 @@
+"""Checking a module of any size, piece by piece."""
