@@ -9,6 +9,14 @@ from xla_runner.literals.shapes import Shape, Value
 from xla_runner.proto.hlo_pb2 import HloModuleProto
 from xla_runner.proto.xla_data_pb2 import ProgramShapeProto
 
+_OF_A_CUSTOM_CALL = (
+    "custom_call_target",
+    "custom_call_api_version",
+    "feature_group_count",
+    "batch_group_count",
+    "precision_config",
+)
+
 
 def copy_of(module: Module) -> HloModuleProto:
     proto = HloModuleProto()
@@ -98,7 +106,8 @@ def with_constants(module: Module, values: Mapping[str, Value]) -> Module:
             if each.name in values:
                 literal = codec.to_proto(values[each.name], shapes.from_proto(each.shape))
                 each.opcode = "constant"
-                each.ClearField("custom_call_target")
+                for name in _OF_A_CUSTOM_CALL:
+                    each.ClearField(name)
                 each.literal.CopyFrom(literal)
     return module.replace(proto=proto)
 
