@@ -150,7 +150,6 @@ BAD_SHAPES = hlo("x = f32[3] parameter(0)\n y = f32[4] parameter(1)\n sum = f32[
         (b"// caf\xe9\n" + ADD.encode(), "line 1 is not UTF-8"),
         (MLIR.replace("mhlo.add", "mhlo.addd").encode(), "line 1, column"),
         (b"\x0a\x03\x01\x02", "not a module"),
-        (ADD.replace("[4]", "[4000000,4000000]").encode(), "GiB of memory"),
     ],
 )
 def test_bad_modules_get_one_message_with_file_and_cause(here, content, problem):

@@ -64,7 +64,6 @@ def load_unverified(source: Source, reading: Reading = _BY_CONTENT) -> Module:
         else:
             raise InputError(f"a module is a path, text, bytes or a protobuf message, not {type(source).__name__}")
         module = _decode(data, reading, name).replace(path=path)
-        verification.check_memory(module)
         return module
 
 

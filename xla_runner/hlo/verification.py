@@ -5,10 +5,9 @@ import re
 import numpy as np
 
 from xla_runner import limits
-from xla_runner.errors import CrashError, InputError, RunnerError, located
+from xla_runner.errors import CrashError, InputError, RunnerError
 from xla_runner.hlo import editing
 from xla_runner.hlo.module import Module, parameters, shape_of
-from xla_runner.literals import shapes
 from xla_runner.proto.hlo_pb2 import HloModuleProto
 from xla_runner.worker import client
 from xla_runner.worker.launch import WorkerKind
@@ -43,12 +42,6 @@ def check_structure(proto: HloModuleProto) -> None:
         depths[computation.id], expanded[computation.id] = depth, size
     if proto.entry_computation_id not in depths:
         raise InputError("the module has no entry computation")
-
-
-def check_memory(module: Module) -> None:
-    with located("the entry computation"):
-        signature = shapes.leaves(module.parameter_shapes) + shapes.leaves(module.result_shape)
-    limits.require_memory(sum(leaf.nbytes for leaf in signature), "holding the arguments and the result")
 
 
 def verify(module: Module) -> Module:

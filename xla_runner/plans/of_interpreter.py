@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from xla_runner.hlo.module import Instruction, Module, parameters, shape_of
+from xla_runner.interpreter import peak
 from xla_runner.interpreter.graph import Function, Kernel, Memory, Node, Var, leave_loop
 from xla_runner.interpreter.program import Program
 from xla_runner.literals import shapes, types
@@ -30,11 +31,9 @@ def describe(program: Program, profile_on: Arguments | None) -> tuple[PlanGraph,
         sum(leaf.nbytes for leaf in shapes.leaves(each)) for each in (module.parameter_shapes, module.result_shape)
     )
     function = program.function
-    made, kept = _peak(function)
-    # `run` ends by copying each output that is an argument or a constant.
-    peak = arguments + max(made, outputs)
+    made, kept = peak.of_function(function)
     memory = plan_pb2.Memory(
-        argument_bytes=arguments, output_bytes=outputs, temporary_bytes=made - kept, peak_bytes=peak
+        argument_bytes=arguments, output_bytes=outputs, temporary_bytes=made - kept, peak_bytes=peak.of_program(program)
     )
     sources = [
         (each, position)
@@ -61,36 +60,6 @@ def _profiled(module: Module, arguments: Arguments) -> tuple[Program, Mapping[No
     program = Program(module, instrument=timed)
     program.run(arguments)
     return program, seconds
-
-
-def _peak(function: Function) -> tuple[int, int]:
-    """The most bytes that the function has allocated at once, and those that its results keep."""
-    buffers: dict[Var, set[Var]] = {}
-    last_use: dict[Var, int] = {}
-    made: list[list[Var]] = []
-    for position, node in enumerate(function.nodes):
-        made.append([])
-        last_use.update((buffer, position) for var in node.inputs for buffer in buffers.get(var, ()))
-        taken = [node.reuses] if node.reuses else [node.inputs[at] for at in node.overwrites]
-        for output, memory in zip(node.outputs, node.memory, strict=True):
-            reused = next((var for var in taken if (var.shape, var.dtype) == (output.shape, output.dtype)), None)
-            if reused:
-                taken.remove(reused)
-            if reused or memory in (Memory.VIEW, Memory.WHOLE):
-                buffers[output] = buffers.get(reused or node.inputs[0], set())
-            else:
-                buffers[output], last_use[output] = {output}, position
-                made[-1].append(output)
-    kept = {buffer for var in function.results for buffer in buffers.get(var, ())}
-    freed: Counter[int] = Counter()
-    for buffer, position in last_use.items():
-        freed[position] += buffer.nbytes * (buffer not in kept)
-    live = peak = 0
-    for position, node in enumerate(function.nodes):
-        live += sum(var.nbytes for var in made[position])
-        peak = max(peak, live + max((_peak(body)[0] for body in node.bodies), default=0))
-        live -= freed[position]
-    return peak, live
 
 
 def _kernel_name(kernel: Kernel) -> str:
