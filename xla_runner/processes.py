@@ -5,7 +5,7 @@ import shlex
 import signal
 import subprocess
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -34,13 +34,14 @@ def words_of(command: str) -> list[str]:
     return words
 
 
-def run(words: Sequence[str], timeout: float) -> Finished:
+def run(words: Sequence[str], timeout: float, variables: Mapping[str, str] | None = None) -> Finished:
     with tempfile.TemporaryFile() as log:
         child = subprocess.Popen(
             ["/bin/sh", "-c", _GUARD, "sh", *words],
             stdin=subprocess.PIPE,
             stdout=log,
             stderr=log,
+            env=variables,
             start_new_session=True,
         )
         try:

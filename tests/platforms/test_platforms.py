@@ -1,6 +1,7 @@
 import importlib.util
 import shlex
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -207,3 +208,26 @@ def test_any_program_that_speaks_the_protocol_is_a_platform():
 def test_a_failing_program_is_an_error_that_says_so(script, error, problem):
     with pytest.raises(error, match=problem):
         evaluate(ADD, X, X, platform=f"exec:sh -c {shlex.quote(script)} runner", timeout=1)
+
+
+def test_a_request_behind_another_s_hang_is_made_again():
+    function, endless = xla_runner.compile(ADD), xla_runner.compile(ENDLESS, timeout=0.3)
+    hanging = endless.executable.start([[array(3, "s32")]])
+    innocent = function.executable.start([[X, X]])
+    assert_same(innocent()[0], X + X)
+    with pytest.raises(TimeLimitError):
+        hanging()
+
+
+def test_threads_that_share_an_executable_fail_alone():
+    function = xla_runner.compile(
+        """HloModule m
+        test { n = s32[] parameter(0) zero = s32[] constant(0) c = pred[] compare(n, zero), direction=LT }
+        step { n = s32[] parameter(0) zero = s32[] constant(0) r = s32[] minimum(n, zero) }
+        ENTRY main { n = s32[] parameter(0) w = s32[] while(n), condition=test, body=step }""",
+        timeout=1,
+    )
+    with ThreadPoolExecutor(3) as pool:
+        hanging, *innocent = (pool.submit(function.run, number) for number in (-1, *range(20)))
+    assert [each.result() for each in innocent] == list(range(20))
+    assert isinstance(hanging.exception(), TimeLimitError)

@@ -32,5 +32,5 @@ def _probe(name: str) -> dict[str, Any]:
         function.run(np.ones(2, np.float32))
     except RunnerError as error:
         return {"platform": name, "available": False, "detail": str(error).removeprefix("probe: ")}
-    version = getattr(function.executable, "version", "")
-    return {"platform": name, "available": True, "detail": function.device + f", jaxlib {version}" * bool(version)}
+    detail = ", ".join(filter(None, [function.device, function.executable.version]))
+    return {"platform": name, "available": True, "detail": detail}

@@ -10,6 +10,7 @@ from xla_runner.literals import shapes
 from xla_runner.literals.shapes import ArrayShape, Dims, Shape, Value
 from xla_runner.literals.types import S32, Array
 from xla_runner.proto.hlo_pb2 import HloModuleProto
+from xla_runner.proto.xla_data_pb2 import OpSharding
 
 
 def has_dynamic_parameters(module: Module) -> bool:
@@ -61,6 +62,10 @@ def flattened(module: Module) -> Module:
         return array
 
     replaced = {each.id: packed(shape_of(each), each.parameter_number, ()).id for each in parameters(module.entry)}
+    made = {each.parameter_number: each for each in entry.instructions if each.opcode == "parameter"}
+    for original in parameters(module.entry):
+        for position, (path, _) in enumerate(shapes.leaf_paths(shape_of(original))):
+            _annotate_like(made[numbers[original.parameter_number, path]], original, path, position)
     prologue = [each.id for each in entry.instructions]
     for instruction in module.entry.instructions:
         if instruction.id not in replaced:
@@ -73,7 +78,10 @@ def flattened(module: Module) -> Module:
     paths = [path for path, _ in shapes.leaf_paths(result_shape)]
     if not flat_result:
         leaves = [entry.element(result, path) for path in paths]
-        result = leaves[0] if len(leaves) == 1 else entry.tuple(leaves)
+        whole, result = result, leaves[0] if len(leaves) == 1 else entry.tuple(leaves)
+        if whole.HasField("sharding") and leaves:
+            # A tuple's sharding lists its leaves, however they nest.
+            result.sharding.CopyFrom(whole.sharding if len(leaves) > 1 else _leaf_sharding(whole, 0))
     if module.entry.id in proto.schedule.sequences:
         order = proto.schedule.sequences[module.entry.id].instruction_ids
         epilogue = [each.id for each in entry.instructions[body_length:]]
@@ -83,6 +91,25 @@ def flattened(module: Module) -> Module:
     if has_dynamic_parameters(module):
         editing.forget_aliases(proto)
     return module.replace(proto=proto)
+
+
+def _leaf_sharding(instruction: Instruction, position: int) -> OpSharding:
+    return (
+        instruction.sharding.tuple_shardings[position] if instruction.sharding.tuple_shardings else instruction.sharding
+    )
+
+
+def _annotate_like(parameter: Instruction, original: Instruction, path: Dims, position: int) -> None:
+    """Give the parameter for one leaf of `original` its whole layout, tiles included, and its sharding."""
+    declared = original.shape
+    for step in path:
+        declared = declared.tuple_shapes[step]
+    if declared.HasField("layout"):
+        parameter.shape.layout.CopyFrom(declared.layout)
+    if original.HasField("sharding"):
+        parameter.sharding.CopyFrom(_leaf_sharding(original, position))
+    if not path:
+        parameter.frontend_attributes.CopyFrom(original.frontend_attributes)
 
 
 def _renumber_aliases(proto: HloModuleProto, numbers: dict[tuple[int, Dims], int], outputs: list[Dims]) -> None:

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 from xla_runner.errors import InputError
 from xla_runner.hlo.module import Module
@@ -37,16 +37,32 @@ class Settings:
             raise InputError(f"platform {platform} takes no XLA flags")
 
 
+class Capabilities(NamedTuple):
+    """What can be known of a platform before anything is compiled."""
+
+    takes_flags: bool = False
+    # It writes the module after each of XLA's passes, when the flags ask for that.
+    dumps_passes: bool = False
+
+
 class Executable(ABC):
     """A module compiled for one platform. Compilation may still be under way."""
 
     # What a report should say about how the module reaches the platform.
     notes: Sequence[str] = ()
+    capabilities = Capabilities()
+    # The compiler gets the module through XLA's conversion from StableHLO to HLO.
+    converts = False
 
     @property
     @abstractmethod
     def device(self) -> str:
         """Such as `cpu:0`."""
+
+    @property
+    def version(self) -> str:
+        """Such as `jaxlib 0.10.2`."""
+        return ""
 
     @property
     def hardware(self) -> Hardware:
@@ -61,6 +77,10 @@ class Executable(ABC):
     @abstractmethod
     def start(self, arguments: Arguments) -> Pending:
         """Begin one execution on arguments that fit the module, and never write to them."""
+
+    def inspect(self) -> dict[str, Any] | None:
+        """The optimised module, serialised, and the compiler's memory statistics, if the platform shows them."""
+        return None
 
     def wait_until_compiled(self) -> None:
         """Raise whatever stopped the compilation."""

@@ -6,12 +6,13 @@ from pathlib import Path
 
 from xla_runner import processes
 from xla_runner.errors import CrashError, InputError, RunnerError
-from xla_runner.hlo import saving
+from xla_runner.hlo import round_trip, saving
 from xla_runner.hlo.module import Module
 from xla_runner.literals.shapes import Value
 from xla_runner.platforms import protocol
 from xla_runner.platforms.base import Arguments, Executable, Pending, Settings
 from xla_runner.proto.runner_pb2 import ArgumentsProto
+from xla_runner.worker import environment
 
 
 class ExternalExecutable(Executable):
@@ -21,11 +22,14 @@ class ExternalExecutable(Executable):
         settings.refuse_flags("exec")
         if module.devices > 1 and not (module.is_sharded and module.replicas == 1):
             raise InputError(f"the module runs on {module.devices} devices, but the runner protocol has room for one")
+        module.require_no_callbacks()
         self._words = processes.words_of(detail[1:])
         self._module, self._timeout = module, settings.timeout
         # The program gets the language that the user wrote.
-        self._name = "module.mlir" if module.from_mlir else "module.hlo"
-        self._source = saving.contents(module, Path(self._name))
+        if module.from_mlir or module.stablehlo:
+            self._name, self._source = "module.mlir", round_trip.for_another_compiler(module)
+        else:
+            self._name, self._source = "module.hlo", saving.hlo_text(module).encode()
 
     @property
     def device(self) -> str:
@@ -40,7 +44,7 @@ class ExternalExecutable(Executable):
             module.write_bytes(self._source)
             protocol.write(inputs, arguments, ArgumentsProto)
             flags = [f"--module={module}", "--function=main", f"--arguments={inputs}", f"--results={outputs}"]
-            status, output = processes.run([*self._words, *flags], self._timeout)
+            status, output = processes.run([*self._words, *flags], self._timeout, environment.for_a_back_end())
             said = f": {output}" if output else ""
             if status < 0:
                 raise CrashError(f"the program crashed ({signal.Signals(-status).name}){said}")

@@ -5,23 +5,31 @@ from importlib import import_module
 
 from xla_runner.errors import InputError, RunnerError
 from xla_runner.hlo.module import Module
-from xla_runner.platforms.base import Executable, Platform, Settings
+from xla_runner.platforms.base import Capabilities, Executable, Platform, Settings
 
 ENTRY_POINTS = "xla_runner.platforms"
 # Each is imported only when it is used.
 BUILT_IN = {
     "interpreter": "interpreter:InterpreterExecutable",
-    "cpu": "xla:on_cpu",
-    "gpu": "xla:on_gpu",
-    "tpu": "xla:on_tpu",
-    "pjrt": "xla:on_plugin",
-    "iree": "xla:on_iree",
+    "cpu": "cpu:CpuExecutable",
+    "gpu": "pjrt:GpuExecutable",
+    "tpu": "pjrt:TpuExecutable",
+    "pjrt": "pjrt:PluginExecutable",
+    "iree": "iree:IreeExecutable",
     "exec": "external:ExternalExecutable",
 }
 
 
 def is_xla(platform: str) -> bool:
-    return re.split("[:@]", platform)[0] in ("cpu", "gpu", "tpu", "pjrt")
+    return capabilities(platform).takes_flags
+
+
+def capabilities(platform: str) -> Capabilities:
+    """A platform that is missing has none. Compiling for it says what is wrong."""
+    try:
+        return getattr(find(platform)[0], "capabilities", Capabilities())
+    except RunnerError:
+        return Capabilities()
 
 
 def find(platform: str) -> tuple[Platform, str]:

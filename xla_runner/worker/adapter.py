@@ -1,9 +1,9 @@
 """Every use of jaxlib's private API. Each public method of Adapter is one request."""
 
-import re
+import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import cached_property
+from functools import cache, cached_property
 from importlib import import_module
 from importlib.util import find_spec
 from types import SimpleNamespace
@@ -13,12 +13,12 @@ import numpy as np
 from jaxlib import _jax as runtime
 from jaxlib import version
 
-from xla_runner.worker import clients
-
 # The parser moved out of the runtime module in 0.10.
 hlo: Any = import_module("jaxlib._hlo") if find_spec("jaxlib._hlo") else runtime
 
 _BEFORE_SCHEDULING, _AFTER_SCHEDULING = 0, 1
+# From this release on XLA:CPU compiles the opcodes sinh, acos and their kin. Before it, CHLO expands them.
+_HAS_NEW_OPCODES = (0, 12)
 _TRIVIAL_PROGRAM = """func.func @main() -> tensor<f32> {
   %0 = stablehlo.constant dense<0.0> : tensor<f32>
   return %0 : tensor<f32>
@@ -26,36 +26,26 @@ _TRIVIAL_PROGRAM = """func.func @main() -> tensor<f32> {
 
 
 class Adapter:
-    def __init__(self, backend: str, devices: int) -> None:
-        self._backend = backend
+    def __init__(self, devices: int) -> None:
         self._device_count = devices
         self._executables: dict[int, Any] = {}
 
-    def answer(self, request: str, arguments: dict[str, Any]) -> dict[str, Any]:
-        try:
-            return {"value": getattr(self, request)(**arguments)}
-        except (AttributeError, ImportError, TypeError) as error:
-            cause = str(error).partition("\n")[0]
-            return {
-                "error": f"jaxlib {version.__version__} is not supported: its private API has moved "
-                f"({cause}). Upgrade xla-runner, or install a jaxlib that its README lists"
-            }
-        except Exception as error:
-            return {"error": str(error) or type(error).__name__}
+    def describe(self, error: Exception) -> str:
+        if not isinstance(error, AttributeError | ImportError | TypeError):
+            return str(error)
+        cause = str(error).partition("\n")[0]
+        return (
+            f"jaxlib {version.__version__} is not supported: its private API has moved "
+            f"({cause}). Upgrade xla-runner, or install a jaxlib that its README lists"
+        )
 
     @cached_property
     def _client(self) -> Any:
-        # Newer JAX lowers lgamma and digamma to these.
-        if self._backend == "cpu" and find_spec("jaxlib.cpu._math"):
-            _register_targets(import_module("jaxlib.cpu._math"))
-        return clients.create(self._backend, self._device_count)
+        return runtime.get_tfrt_cpu_client(asynchronous=self._device_count > 1, num_devices=self._device_count)
 
     @cached_property
     def _devices(self) -> list[Any]:
-        devices: list[Any] = self._client.local_devices()
-        if len(devices) < self._device_count:
-            raise RuntimeError(f"the module needs {self._device_count} devices; there are {len(devices)}")
-        return devices[: self._device_count]
+        return list(self._client.local_devices())
 
     @cached_property
     def _placements(self) -> list[Any]:
@@ -63,14 +53,17 @@ class Adapter:
         groups = [*([device] for device in self._devices), self._devices]
         return [runtime.GSPMDSharding(group, hlo.HloSharding.replicate()) for group in groups]
 
-    @cached_property
-    def _lapack(self) -> Any:
-        lapack = import_module("jaxlib.cpu._lapack")
-        _register_targets(lapack)
-        return lapack
-
     def about(self) -> dict[str, str]:
-        return {"jaxlib": version.__version__, "device": f"{self._client.platform}:{self._devices[0].id}"}
+        return {"version": f"jaxlib {version.__version__}", "device": f"cpu:{self._devices[0].id}"}
+
+    def library(self) -> dict[str, Any]:
+        """The file that holds XLA."""
+        folder = os.path.dirname(version.__file__)
+        files = (os.path.join(folder, name) for name in os.listdir(folder))
+        return {"path": max(files, key=os.path.getsize)}
+
+    def default_options(self) -> Any:
+        return runtime.CompileOptions().SerializeAsString()
 
     def parse(self, text: bytes) -> Any:
         return hlo.hlo_module_from_text(text.decode()).as_serialized_hlo_module_proto()
@@ -82,12 +75,34 @@ class Adapter:
         return hlo.HloModule.from_serialized_hlo_module_proto(module).to_string(options).encode()
 
     def to_mlir(self, module: bytes) -> Any:
-        return runtime.mlir.xla_computation_to_mlir_module(hlo.XlaComputation(module)).encode()
+        if b"chlo." not in module:
+            return runtime.mlir.xla_computation_to_mlir_module(hlo.XlaComputation(module)).encode()
+        with _rewriting().opened(_as_stablehlo(module)) as parsed:
+            _rewriting().restore_chlo(parsed)
+            return _rewriting().as_text(parsed)
+
+    def for_another_compiler(self, program: dict[str, Any], stablehlo_version: list[int] | None) -> Any:
+        """StableHLO with no MHLO in it: text, or a portable artifact for a plugin that reads this version."""
+        rewriting = _rewriting()
+        with rewriting.opened(_as_stablehlo(program["code"]) if program["is_hlo"] else program["code"]) as parsed:
+            rewriting.remove_mhlo(parsed)
+            if program["may_be_nested"]:
+                rewriting.flatten_signature(parsed)
+            return rewriting.as_portable(parsed, stablehlo_version) if stablehlo_version else rewriting.as_text(parsed)
+
+    def convert(self, program: dict[str, Any]) -> Any:
+        """The HLO that XLA's passes start from, if they are given `program`."""
+        computation = runtime.mlir.mlir_module_to_xla_computation(_for_jaxlib(**program), False, False)
+        return computation.as_serialized_hlo_module_proto()
 
     def from_mlir(self, source: bytes, function: str | None) -> dict[str, Any]:
         bytecode, counts = import_module("xla_runner.worker.mlir").select_entry(source, function)
         computation = runtime.mlir.mlir_module_to_xla_computation(bytecode, False, False)
         return {"module": computation.as_serialized_hlo_module_proto(), **counts}
+
+    def mlir(self, action: str, **arguments: Any) -> Any:
+        """One of the requests in worker/mlir.py, which is imported only when it is needed."""
+        return getattr(import_module("xla_runner.worker.mlir"), action)(**arguments)
 
     def verify(self, module: bytes, replicas: int, partitions: int) -> None:
         """Have XLA's verifier see `module`, whose entry must match the trivial program's."""
@@ -105,11 +120,10 @@ class Adapter:
                 if not passed:
                     raise
 
-    def compile(self, key: int, module: bytes, exact: bytes | None, **settings: Any) -> dict[str, Any]:
-        """Compile `module`. With `exact`, that replaces it after the passes have run."""
-        if b"lapack_" in (exact or module) and hasattr(self._lapack, "initialize"):
-            self._lapack.initialize()
-        arguments = _as_stablehlo(module), self._devices, self._options(**settings)
+    def compile(self, key: int, program: dict[str, Any], exact: bytes | None, **settings: Any) -> dict[str, Any]:
+        """Compile `program`. With `exact`, that replaces it after the passes have run."""
+        _register_handlers(exact or program["code"])
+        arguments = _for_jaxlib(**program), self._devices, self._options(**settings)
         if exact is None:
             executable = self._client.compile_and_load(*arguments)
         else:
@@ -154,7 +168,7 @@ class Adapter:
         options.device_assignment = runtime.DeviceAssignment.create(ids.reshape(replicas, partitions))
         options.executable_build_options.use_spmd_partitioning = partitions > 1
         options.executable_build_options.use_shardy_partitioner = shardy
-        options.env_option_overrides = [(name, _typed(value)) for name, value in flags.items()]
+        options.env_option_overrides = list(flags.items())
         return options
 
     def _put(self, shards: list[Any], copy: bool) -> Any:
@@ -173,9 +187,45 @@ class Adapter:
         return runtime.ArrayImpl(aval, self._placements[-1], placed, committed=True, _skip_checks=True)
 
 
-def _register_targets(library: Any) -> None:
-    for name, target in library.registrations().items():
-        runtime.register_custom_call_target(name, target, "cpu", api_version=int(name.endswith("_ffi")))
+def _rewriting() -> Any:
+    """MLIR's bindings are slow to import, and most HLO needs none of them."""
+    return import_module("xla_runner.worker.rewriting")
+
+
+@cache
+def _handlers(library: str) -> dict[str, Any]:
+    """Registers the custom calls in one of the libraries that JAX loads for the CPU, and gives them by name."""
+    handlers: dict[str, Any] = import_module(library).registrations() if find_spec(library) else {}
+    for name, handler in handlers.items():
+        runtime.register_custom_call_target(name, handler, "cpu", api_version=int(name.endswith("_ffi")))
+    return handlers
+
+
+def _register_handlers(code: bytes) -> None:
+    _handlers("jaxlib.cpu._math")
+    _handlers("jaxlib.cpu._sparse")
+    # LAPACK itself comes from scipy, which is slow to import.
+    if b"lapack_" in code or b"tridiagonal_solve" in code:
+        _handlers("jaxlib.cpu._lapack")
+        lapack = import_module("jaxlib.cpu._lapack")
+        if hasattr(lapack, "initialize"):
+            lapack.initialize()
+
+
+def _for_jaxlib(code: bytes, is_hlo: bool, may_be_nested: bool) -> Any:
+    code = _as_stablehlo(code) if is_hlo else code
+    release = tuple(int(part) for part in version.__version__.split(".")[:2])
+    lacks_opcodes = release < _HAS_NEW_OPCODES
+    # A false hit only costs a parse.
+    suspects = (b"chlo.", *((b"acos", b"asin", b"atanh", b"cosh", b"sinh") if lacks_opcodes else ()))
+    if not may_be_nested and not ((is_hlo or b"mhlo" in code) and any(each in code for each in suspects)):
+        return code
+    rewriting = _rewriting()
+    with rewriting.opened(code) as parsed:
+        rewriting.restore_chlo(parsed, rewriting.NEW_OPCODES if lacks_opcodes else ())
+        if may_be_nested:
+            rewriting.flatten_signature(parsed)
+        return rewriting.as_bytecode(parsed)
 
 
 def _as_stablehlo(module: bytes) -> Any:
@@ -184,12 +234,6 @@ def _as_stablehlo(module: bytes) -> Any:
     except RuntimeError as error:
         cause = str(error).partition("\n")[0].rpartition("error: ")[2]
         raise RuntimeError(f"jaxlib {version.__version__} cannot convert the module to StableHLO: {cause}") from None
-
-
-def _typed(value: str) -> Any:
-    if value.lower() in ("true", "false"):
-        return value.lower() == "true"
-    return int(value) if re.fullmatch(r"-?\d+", value) else value
 
 
 @contextmanager

@@ -11,6 +11,7 @@ import threading
 import time
 import weakref
 from collections import deque
+from contextlib import suppress
 from typing import Any, TypeAlias
 
 from xla_runner.errors import CrashError, InputError, RunnerError, TimeLimitError
@@ -21,6 +22,10 @@ from xla_runner.worker.launch import WorkerKind
 _STATUS_PREFIX = re.compile(r"^(?:[A-Z_]{5,}: )+")
 _FATAL_LINE = re.compile(r"^F\d{4} [^\]]*? (\S+:\d+\] .*)|^(LLVM ERROR: .*)", re.MULTILINE)
 _REFUSED_FLAG = re.compile(r"Unknown flags? in XLA_FLAGS.*|Couldn't interpret value .*|Illegal value for .*")
+
+
+class InterruptionError(RunnerError):
+    """The worker ended over some other request, so this one can be made again."""
 
 
 class Reply:
@@ -52,6 +57,7 @@ class Worker:
     def __init__(self, kind: WorkerKind) -> None:
         self._child, self._connection = launch.start(kind)
         self._label = "IREE" if kind.backend == "iree" else "XLA"
+        self._flags = kind.flags
         self._pending: deque[Reply] = deque()
         self._lock = threading.RLock()
         self._idle_since = 0.0
@@ -79,6 +85,8 @@ class Worker:
         return reply
 
     def wait_for(self, reply: Reply) -> None:
+        if reply.done:
+            return
         with self._lock:
             try:
                 while not reply.done:
@@ -101,20 +109,22 @@ class Worker:
         try:
             answer = messages.receive(self._connection)
         except (EOFError, OSError):
-            self.stop(self._describe_death(oldest.activity))
+            self.stop(self._describe_death(oldest.activity) if self.alive else None)
             return
         self._pending.popleft()
         self._idle_since = time.monotonic()
-        oldest.done, oldest.value = True, answer.get("value")
+        oldest.value = answer.get("value")
         if "error" in answer:
             oldest.error = RunnerError(_STATUS_PREFIX.sub("", answer["error"].strip()))
+        oldest.done = True
 
     def _describe_death(self, activity: str) -> RunnerError:
         status = self._child.wait()
         self._log_reader.join()
         log = b"".join(self._log).decode(errors="replace").strip()
         if refused := _REFUSED_FLAG.search(log):
-            return InputError(f"XLA does not take what XLA_FLAGS holds: {refused[0]}")
+            given = self._flags or "what XLA_FLAGS holds"
+            return InputError(f"XLA does not take {given}: {refused[0]}")
         if status > 0:
             return RunnerError(f"the worker stopped while {activity}: {log.rpartition(chr(10))[2]}")
         fatal = _FATAL_LINE.search(log)
@@ -124,16 +134,22 @@ class Worker:
         )
 
     def stop(self, error: RunnerError | None = None) -> None:
-        """End the process. Requests that are still open fail with `error`."""
+        """End the process. The request that it was working on fails with `error`, and the others are interrupted."""
         self.alive = False
-        self._ending()
-        while self._pending:
-            reply = self._pending.popleft()
-            reply.done, reply.error = True, error or RunnerError("the worker was stopped")
+        if self._ending.alive:
+            # This wakes a thread that waits with the lock held.
+            self._child.kill()
+        with self._lock:
+            self._ending()
+            while self._pending:
+                reply = self._pending.popleft()
+                reply.error, error = error or InterruptionError("the worker was stopped"), None
+                reply.done = True
 
     def disown(self) -> None:
         """Leave the process to whoever else has it."""
         self.alive = False
+        self._lock = threading.RLock()
         self._ending.detach()
 
     @property
@@ -178,9 +194,13 @@ def worker(kind: WorkerKind = launch.DEFAULT) -> Worker:
     return own[key]
 
 
-def call(request: str, activity: str, **arguments: Any) -> Any:
-    """One request to the default worker, with its answer."""
-    return worker().submit(request, activity, **arguments).wait()
+def call(
+    request: str, activity: str, kind: WorkerKind = launch.DEFAULT, timeout: float = DEFAULT_TIMEOUT, **arguments: Any
+) -> Any:
+    """One request that needs nothing of earlier ones, with its answer."""
+    while True:
+        with suppress(InterruptionError):
+            return worker(kind).submit(request, activity, timeout, **arguments).wait()
 
 
 @atexit.register

@@ -22,12 +22,17 @@ def xla_flags() -> str:
     except (OSError, ValueError) as error:
         raise InputError(f"{_VARIABLE} is neither flags that start with -- nor a file of them: {error}") from None
     pairs = (word.partition("=") for word in words if not _LEFT_OUT.match(word))
-    return " ".join(name + equals + (f'"{value}"' if " " in value else value) for name, equals, value in pairs)
+    return " ".join(name + equals + quoted(value) for name, equals, value in pairs)
 
 
-def for_a_back_end() -> dict[str, str]:
+def quoted(value: str) -> str:
+    return f'"{value}"' if " " in value else value
+
+
+def for_a_back_end(more_flags: str = "") -> dict[str, str]:
     inherited = {name: value for name, value in os.environ.items() if name != _VARIABLE}
-    return inherited | ({_VARIABLE: flags} if (flags := xla_flags()) else {})
+    flags = f"{xla_flags()} {more_flags}".strip()
+    return inherited | ({_VARIABLE: flags} if flags else {})
 
 
 def shell_prefix() -> str:

@@ -1,12 +1,10 @@
-"""IREE behind the same requests as XLA. jaxlib only turns the module into StableHLO for it."""
+"""IREE behind the same requests as XLA."""
 
 from importlib import import_module
+from importlib.metadata import version
 from typing import Any
 
 import numpy as np
-from jaxlib import version
-
-from xla_runner.worker.adapter import Adapter, hlo
 
 _FLAGS = [
     "--iree-hal-target-device=local",
@@ -23,30 +21,34 @@ def _iree(part: str) -> Any:
         raise RuntimeError("IREE is not installed; run: pip install iree-base-compiler iree-base-runtime") from None
 
 
-class IreeAdapter(Adapter):
+class IreeAdapter:
+    describe = str
+
+    def __init__(self) -> None:
+        self._executables: dict[int, Any] = {}
+
     def about(self) -> dict[str, str]:
         _iree("compiler"), _iree("runtime")
-        return {"jaxlib": version.__version__, "device": "iree:0"}
+        return {"version": f"IREE {version('iree-base-compiler')}", "device": "iree:0"}
 
-    def compile(self, key: int, module: bytes, exact: bytes | None, **settings: Any) -> dict[str, Any]:
+    def compile(self, key: int, text: bytes, result_types: list[str]) -> dict[str, Any]:
         # Text, because IREE cannot read the bytecode of a newer MLIR.
-        binary = _iree("compiler").compile_str(self.to_mlir(module), input_type="stablehlo", extra_args=_FLAGS)
-        signature = hlo.XlaComputation(module).program_shape()
-        self._executables[key] = _iree("runtime").load_vm_flatbuffer(binary, driver="local-task"), signature
+        binary = _iree("compiler").compile_str(text, input_type="stablehlo", extra_args=_FLAGS)
+        loaded = _iree("runtime").load_vm_flatbuffer(binary, driver="local-task")
+        self._executables[key] = loaded, [np.dtype(name) for name in result_types]
         return {}
 
     def run(self, key: int, arguments: list[list[Any]], fetch: list[int], donate: bool) -> list[list[Any]]:
-        loaded, signature = self._executables[key]
+        loaded, dtypes = self._executables[key]
         runtime, device = _iree("runtime"), loaded._context.config.device
         inputs = [_to_device(runtime, device, array) for [array] in arguments]
         results = loaded.main(*inputs)
         results = [] if results is None else list(results) if isinstance(results, tuple | list) else [results]
-        dtypes = [leaf.numpy_dtype() for leaf in _leaves(signature.result_shape())]
         return [[_to_host(results[position], dtypes[position])] for position in fetch]
 
-
-def _leaves(shape: Any) -> list[Any]:
-    return [leaf for each in shape.tuple_shapes() for leaf in _leaves(each)] if shape.is_tuple() else [shape]
+    def release(self, keys: list[int]) -> None:
+        for key in keys:
+            self._executables.pop(key, None)
 
 
 def _to_device(runtime: Any, device: Any, array: Any) -> Any:

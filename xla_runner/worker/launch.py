@@ -25,6 +25,8 @@ class WorkerKind(NamedTuple):
     # cpu, gpu, tpu, iree or pjrt:PATH.
     backend: str = "cpu"
     devices: int = 1
+    # XLA flags that only XLA's own command-line parser can read.
+    flags: str = ""
 
 
 class Process(NamedTuple):
@@ -46,7 +48,7 @@ def start_early(kind: WorkerKind = DEFAULT) -> None:
 def start(kind: WorkerKind) -> Process:
     if kind in _started_early:
         return _started_early.pop(kind)
-    variables = {"TF_CPP_MIN_LOG_LEVEL": "1", "OPENBLAS_NUM_THREADS": "1", **environment.for_a_back_end()}
+    variables = {"TF_CPP_MIN_LOG_LEVEL": "1", "OPENBLAS_NUM_THREADS": "1", **environment.for_a_back_end(kind.flags)}
     ours, theirs = socket.socketpair()
     package = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
     arguments = [package, str(theirs.fileno()), kind.backend, str(kind.devices)]

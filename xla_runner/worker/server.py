@@ -6,7 +6,23 @@ import resource
 import socket
 import sys
 import threading
+from importlib import import_module
 from typing import Any
+
+
+def _adapter(backend: str, devices: int) -> Any:
+    if backend == "cpu":
+        return import_module("xla_runner.worker.adapter").Adapter(devices)
+    if backend == "iree":
+        return import_module("xla_runner.worker.iree").IreeAdapter()
+    return import_module("xla_runner.worker.pjrt_adapter").PluginAdapter(backend, devices)
+
+
+def _answer(adapter: Any, request: str, arguments: dict[str, Any]) -> dict[str, Any]:
+    try:
+        return {"value": getattr(adapter, request)(**arguments)}
+    except Exception as error:
+        return {"error": adapter.describe(error) or type(error).__name__}
 
 
 def serve(descriptor: int, backend: str, devices: int) -> None:
@@ -15,8 +31,8 @@ def serve(descriptor: int, backend: str, devices: int) -> None:
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     try:
         from xla_runner.worker import messages
-        from xla_runner.worker.adapter import Adapter
-        from xla_runner.worker.iree import IreeAdapter
+
+        adapter = _adapter(backend, devices)
     except ImportError as error:
         sys.exit(f"{sys.executable} has no usable jaxlib: {error}")
     connection = socket.socket(fileno=descriptor)
@@ -31,6 +47,5 @@ def serve(descriptor: int, backend: str, devices: int) -> None:
             os._exit(0)
 
     threading.Thread(target=listen, daemon=True).start()
-    adapter = (IreeAdapter if backend == "iree" else Adapter)(backend, devices)
     while True:
-        messages.send(connection, adapter.answer(*requests.get()))
+        messages.send(connection, _answer(adapter, *requests.get()))

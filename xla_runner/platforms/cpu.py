@@ -1,0 +1,85 @@
+"""`cpu`: XLA:CPU through jaxlib, whose compiler takes only StableHLO."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from xla_runner.errors import InputError, RunnerError
+from xla_runner.hlo import flattening, round_trip, verification
+from xla_runner.hlo.module import Module
+from xla_runner.literals.types import Array
+from xla_runner.platforms.base import Arguments, Settings
+from xla_runner.platforms.hosted import python_of
+from xla_runner.platforms.xla import XlaExecutable
+from xla_runner.proto.xla_data_pb2 import OpSharding
+from xla_runner.worker.launch import WorkerKind
+
+_GPU_CONFIG = re.compile(rb"operation_queue_id|(?:fusion|gemm|collective|cudnn_\w+)_backend_config")
+_GPU_TARGET = re.compile(r"__(?:cublas|cudnn|gpu)\$|__cub\$|xla\.gpu\.|(?:cu|hip)(?:solver|sparse)?_|mosaic_gpu")
+
+
+class CpuExecutable(XlaExecutable):
+    def __init__(self, module: Module, settings: Settings, detail: str) -> None:
+        super().__init__(module, settings, WorkerKind(python_of(detail, "cpu"), "cpu", module.devices))
+        self.converts = not self._exact
+        self.notes = round_trip.losses(module) if self.converts else []
+
+    def _compile_request(self) -> dict[str, Any]:
+        module = self._module
+        counts = {"replicas": module.replicas, "partitions": module.partitions, "flags": self._flags}
+        if not self._exact:
+            shardy = round_trip.uses_shardy(module)
+            return {"program": round_trip.program(module), "exact": None, "shardy": shardy, **counts}
+        flat = flattening.flattened(round_trip.as_hlo(module))
+        stub = round_trip.program(module.replace(proto=flattening.stub_for(flat)))
+        return {"program": stub, "exact": flat.proto.SerializeToString(), "shardy": False, **counts}
+
+    def _explained(self, error: RunnerError) -> RunnerError:
+        if isinstance(error, InputError):
+            return error
+        if culprit := _meant_for_a_gpu(self._module):
+            cause = str(error).partition("\n")[0]
+            return RunnerError(
+                f"{culprit} is meant for a GPU, so run the module on platform gpu or interpreter. XLA:CPU says: {cause}"
+            )
+        return (self.converts and self._fault_of_conversion()) or error
+
+    def _fault_of_conversion(self) -> RunnerError | None:
+        """What stopped the module before XLA's compiler got it, if anything did."""
+        if self._module.stablehlo:
+            step = "XLA's conversion of the StableHLO to HLO"
+        else:
+            step = "jaxlib compiles only StableHLO, and its conversion of the module to that and back"
+        try:
+            converted = round_trip.as_converted(self._module, self._kind, self._compile_timeout)
+        except RunnerError as error:
+            return type(error)(f"{step} failed before any of XLA's passes ran: {error}")
+        try:
+            verification.verify(converted)
+        except InputError as error:
+            return RunnerError(f"{step} made an {error}")
+        return None
+
+    def inspect(self) -> dict[str, Any]:
+        answer: dict[str, Any] = self._request("inspect", "describing the executable")()
+        return answer
+
+    def _shardings(self) -> tuple[Sequence[OpSharding], Sequence[OpSharding]]:
+        chosen = self._compiled()
+        return [*map(OpSharding.FromString, chosen["parameters"])], [*map(OpSharding.FromString, chosen["outputs"])]
+
+    def _flat_arguments(self, arguments: Arguments) -> list[list[Array]]:
+        if self._exact and not self._module.is_sharded:
+            # Without the compiler's passes nothing converts a parameter to its declared layout.
+            return [flattening.flat_arguments(tuple(each), self._parameters, physical=True) for each in arguments]
+        return super()._flat_arguments(arguments)
+
+
+def _meant_for_a_gpu(module: Module) -> str:
+    """The name of an instruction that only XLA:GPU understands."""
+    for each in module.instructions():
+        if _GPU_TARGET.match(each.custom_call_target):
+            return f"{each.name}, a call of {each.custom_call_target},"
+        if module.is_optimized and _GPU_CONFIG.search(each.backend_config):
+            return f"the backend config of {each.name}"
+    return ""
