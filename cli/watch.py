@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from xla_runner.errors import RunnerError
+from xla_runner.errors import printable
 from xla_runner.verdicts.verdict import Verdict, gravest
 
 from . import flags
@@ -81,7 +81,6 @@ def _ending(status: int) -> str:
 
 
 def _about_the_script(command: tuple[str, ...], verdict: Verdict, reason: str) -> "Report":
-    from xla_runner.errors import printable
     from xla_runner.proto.report_pb2 import Report
 
     return Report(module=printable(shlex.join(command)), verdict=verdict, reason=printable(reason))
@@ -121,20 +120,18 @@ class _Checks:
     def _show(self, watched: "WatchedProgram", report: "Report") -> None:
         from xla_runner.reports import summary
 
-        session = self._session
+        session, found = self._session, None
+        if report.verdict == Verdict.MISMATCH:
+            if self._blamed < _MOST_BLAMED:
+                self._blamed += 1
+                with session.progress(f"finding the fault in {report.module}"):
+                    found = watched.blame(report)
+            if not self._keep:
+                report.notes.append("--keep DIR leaves the program and its arguments, for blame and reduce")
         if session.as_json or not Verdict(report.verdict).passes:
             session.show(report)
-        if report.verdict != Verdict.MISMATCH or session.as_json or self._blamed == _MOST_BLAMED:
-            return
-        self._blamed += 1
-        try:
-            with session.progress(f"finding the fault in {report.module}"):
-                found = watched.blame()
-        except RunnerError as error:
-            session.out.line(("  note: ", "yellow"), f"the fault could not be located: {error}")
-        else:
-            if found.failure:
-                summary.show_findings(session.out, found)
+        if found and not session.as_json:
+            summary.show_findings(session.out, found)
 
     def _show_table(self, by_function: dict[str, list["Report"]], skipped: Counter[str]) -> None:
         from xla_runner.reports import summary

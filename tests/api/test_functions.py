@@ -3,6 +3,7 @@
 import functools
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import jax
 import jax.numpy as jnp
@@ -77,6 +78,21 @@ def test_what_a_function_changes_in_its_arguments_is_checked(tmp_path):
     assert state["w"] is X
 
 
+def test_a_reference_is_checked_and_left_as_it_was(tmp_path):
+    def add(x, total):
+        total[...] += x
+        return -x
+
+    total = jax.new_ref(jnp.ones(4))
+    report, _, result = recorded(tmp_path, add, X, total)
+    assert dict(zip(names(report), [each[0] for each in result], strict=True)) == {"result": -1, "result in total": 2}
+    assert total[...].tolist() == [1] * 4
+
+
+def test_a_function_without_a_result_does_not_pass():
+    assert xla_runner.check(lambda x: None, X).verdict == "inconclusive"
+
+
 def test_shapes_stand_for_arguments_to_generate(tmp_path):
     given = {"w": jax.ShapeDtypeStruct((3,), jnp.int32), "b": X}
     report, arguments, _ = recorded(
@@ -103,6 +119,7 @@ def test_lowered_and_exported_functions(tmp_path):
         (lambda: xla_runner.check(jax.jit(jnp.sin).lower(X), X, X), "leave out static"),
         (lambda: xla_runner.check(jax.jit(jnp.sin).lower(X).compile(), X), "compiled function"),
         (lambda: xla_runner.check(jnp.sin, X, inputs=[[X]]), "inputs would replace"),
+        (lambda: xla_runner.check(lambda x: (x, SimpleNamespace(y=x)), X), r"result\[1\] is a SimpleNamespace"),
         (lambda: jax.jit(lambda x: xla_runner.check(jnp.sin, x))(X), "being traced"),
     ],
 )

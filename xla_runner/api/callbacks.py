@@ -16,7 +16,7 @@ import numpy as np
 
 from xla_runner.api import tapes
 from xla_runner.api.tapes import Site
-from xla_runner.errors import InputError
+from xla_runner.errors import RunnerError
 from xla_runner.hlo import editing
 from xla_runner.hlo.module import Module, source_line
 from xla_runner.interpreter import devices
@@ -99,6 +99,11 @@ class Callbacks:
         _running.update({keys[site.instruction.name]: partial(recording.answer, site) for site in self._sites})
         try:
             Program(self._module.replace(proto=proto)).run(arguments, timeout)
+        except RunnerError:
+            if recording.failure is None:
+                raise
+            site, problem = recording.failure
+            raise RunnerError(f"{self._name(site)} {problem}") from None
         finally:
             for key in keys.values():
                 del _running[key]
@@ -153,19 +158,26 @@ class _Recording:
         self._made: Counter[str] = Counter()
         self._reached: Counter[tuple[str, int]] = Counter()
         self._lock = threading.Lock()
+        # The site that ended the evaluation, and the rest of a sentence about it.
+        self.failure: tuple[Site, str] | None = None
 
     def answer(self, site: Site, call: CustomCall, operands: Sequence[Value]) -> Value:
         """Outside a manual region every device reaches the same call, and the first to get there makes it."""
         name, device = site.instruction.name, devices.current().number
         if site.results and name in self._per_device:
-            raise InputError("a callback inside shard_map or pmap cannot be given its results")
+            self.failure = site, "gives each device of a shard_map or pmap its own result, which cannot be replayed"
+            raise RunnerError
         arrays = [each for each in operands if isinstance(each, np.ndarray)]
         tokens = len(operands) - len(arrays)
         with self._lock:
             number = self._reached[name, device]
             self._reached[name, device] += 1
             if number == self._made[name] or name in self._per_device:
-                made = self._host(attributes(site.instruction)["index"], tokens, arrays)
+                try:
+                    made = self._host(attributes(site.instruction)["index"], tokens, arrays)
+                except Exception as error:
+                    self.failure = site, f"raised {type(error).__name__}: {error}"
+                    raise
                 self._made[name] += 1
                 if site.results:
                     self.calls.setdefault(name, []).append(made)

@@ -1,6 +1,7 @@
 """A JAX function and its arguments, as a module and the options that check it."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import fields
 from typing import Any, NamedTuple
 
 from xla_runner.api import tracing
@@ -12,14 +13,16 @@ from xla_runner.checking.options import Options
 from xla_runner.errors import InputError, RunnerError, located, printable
 from xla_runner.hlo import loading
 from xla_runner.hlo.module import Module, parameters
-from xla_runner.literals import shapes
 from xla_runner.platforms.base import flag_strings
 from xla_runner.proto.report_pb2 import Report
 from xla_runner.verdicts.verdict import Verdict
 
+_OPTIONS = {each.name for each in fields(Options)}
+
 
 class Subject(NamedTuple):
-    module: loading.Source
+    # A function's is a Module.
+    module: Any
     # Keywords of Options.
     options: dict[str, Any]
 
@@ -36,6 +39,8 @@ def subject_of(program: Any, arguments: Sequence[Any], options: Mapping[str, Any
 def check(program: Any, arguments: Sequence[Any], options: Mapping[str, Any]) -> Report:
     if not tracing.is_program(program):
         return run_check(program, Options(**subject_of(program, arguments, options).options))
+    if unknown := [name for name in options if name not in _OPTIONS]:
+        raise TypeError(f"{unknown[0]!r} is not an option; give the function its keywords with functools.partial")
     chosen = Options(**options)
     traced = tracing.trace(program, arguments, options.get("platform"))
     _require_one_source(traced, options)
@@ -50,7 +55,15 @@ def check(program: Any, arguments: Sequence[Any], options: Mapping[str, Any]) ->
             reason=str(error),
             status=error.status,
         )
-    return run_check(module, Options(**settled))
+    return checked(module, settled)
+
+
+def checked(module: Module, options: Mapping[str, Any]) -> Report:
+    """A function whose result holds nothing has forgotten to return it, and must not pass."""
+    report = run_check(module, Options(**options))
+    if Verdict(report.verdict).agrees and not any(output.elements for output in report.outputs):
+        report.verdict, report.reason = Verdict.INCONCLUSIVE, "the function returns no array that has an element"
+    return report
 
 
 def _require_one_source(traced: Traced, options: Mapping[str, Any]) -> None:
@@ -71,10 +84,7 @@ def module_of(description: Description, has_callbacks: bool) -> Module:
         parameters(module.entry)[description.tokens :], description.parameter_names, strict=False
     ):
         parameter.metadata.op_name = name
-    names = [*[""] * description.tokens, *description.result_names]
-    # References that the function changes are results too, after those that have names.
-    names += [""] * (len(shapes.leaves(module.result_shape)) - len(names))
-    return module.replace(name=description.name, result_names=tuple(names))
+    return module.replace(name=description.name, result_names=(*[""] * description.tokens, *description.result_names))
 
 
 def prepared(traced: Traced, options: Mapping[str, Any]) -> Subject:
@@ -100,7 +110,7 @@ def _with_callbacks_run(module: Module, traced: Traced, options: dict[str, Any])
     from xla_runner.api import callbacks
 
     # Diagnosis takes keywords of its own.
-    chosen = Options(**{name: value for name, value in options.items() if hasattr(Options(), name)})
+    chosen = Options(**{name: value for name, value in options.items() if name in _OPTIONS})
     plugins.load_all(chosen.plugins)
     with located(module.name):
         source, calls = Check(module, chosen, Report()), callbacks.Callbacks(module)

@@ -46,15 +46,23 @@ def describe(computation: Any) -> Description:
     debug = facts["all_args_info"].debug_info
     options = dict(_LEAST_OPTIMISATION) if sys.modules["jax"].config.read("jax_disable_most_optimizations") else {}
     options |= dict(computation._compiler_options_kvs)
-    names = debug.arg_names or ()
+    constants = [""] * len(computation.const_args)
+    arguments = debug.arg_names or [""] * (len(facts["all_args_info"].in_avals) - len(constants))
+    closed_over = facts["mut"].in_mut if facts["mut"] else ()
+    parameters = [name for at, name in enumerate([*constants, *arguments]) if at in facts["kept_var_idx"]]
+    parameters += ["a reference"] * len(closed_over)
+    results = list(debug.result_paths or [""] * len(facts["global_out_avals"]))
+    if facts["mut"]:
+        returned = iter(results)
+        results = [next(returned) if at is None else f"result in {parameters[at]}" for at in facts["mut"].out_mut]
     return Description(
         name=computation._name.removeprefix("jit(").removesuffix(")"),
         text=stablehlo_text(computation, source_lines=True),
         platform=facts["backend"].platform,
         compiler_options={name: str(value) for name, value in options.items()},
         tokens=len(facts["ordered_effects"]),
-        parameter_names=[name for at, name in enumerate(names) if at in facts["kept_var_idx"]],
-        result_names=list(debug.result_paths or ()),
+        parameter_names=parameters,
+        result_names=results,
     )
 
 

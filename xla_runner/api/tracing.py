@@ -6,6 +6,7 @@ import sys
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from enum import Enum
 from functools import cache, partial
 from pathlib import Path
 from types import MethodType
@@ -155,6 +156,8 @@ def _of_exported(exported: Any, arguments: Any, keywords: Any, platforms: tuple[
             raise InputError("the export has symbolic dimensions; pass arguments, or a ShapeDtypeStruct for each")
         structs = [jax.ShapeDtypeStruct(each.shape, each.dtype) for each in exported.in_avals]
         arguments, keywords = jax.tree.unflatten(exported.in_tree, structs)
+    if len(exported.platforms) == 1:
+        platforms = exported.platforms
     lowered = jax.jit(exported.call).trace(*arguments, **keywords).lower(lowering_platforms=platforms)
     traced = _of_lowered(lowered, (arguments, keywords))
     # `call` takes *args, so the user's own names are only in the exported module.
@@ -206,7 +209,9 @@ def _with_constants(
         tracers = jax.tree.leaves((arguments, keywords))
         remaining = iter(tracers)
         whole = jax.tree.unflatten(structure, [next(remaining) if is_traced(leaf) else leaf for leaf in leaves])
-        results = _Results(_numbers(function(*whole[0], **whole[1])))
+        returned = function(*whole[0], **whole[1])
+        _require_no_hidden_arrays(returned, leaves)
+        results = _Results(_numbers(returned))
         # A training step of Flax NNX gives most of its results by changing its arguments.
         unchanged = set(map(id, tracers))
         for label, argument in _by_name(function, *whole).items():
@@ -216,12 +221,23 @@ def _with_constants(
         return results
 
     program.__name__ = program.__qualname__ = name
-    with suppress(ValueError, TypeError):
-        program.__signature__ = inspect.signature(function)  # type: ignore[attr-defined]
+    # JAX takes the names of the arguments, and the line that its messages give, from this.
+    program.__wrapped__ = function  # type: ignore[attr-defined]
     _register_results()
     masked = jax.tree.unflatten(structure, [leaf if is_traced(leaf) else None for leaf in leaves])
     lowered = jax.jit(program).trace(*masked[0], **masked[1]).lower(lowering_platforms=platforms)
     return _of_lowered(lowered, masked)
+
+
+def _require_no_hidden_arrays(result: Any, given: Sequence[Any]) -> None:
+    """Text, functions and what was passed in may be returned. Any other object could hold results."""
+    jax, passed_in = _jax(), set(map(id, given))
+    for path, leaf in jax.tree.leaves_with_path(result):
+        is_plain = _is_array(leaf) or isinstance(leaf, (*_SCALARS, str, Enum, np.dtype)) or callable(leaf)
+        if not is_plain and id(leaf) not in passed_in:
+            raise InputError(
+                f"result{jax.tree_util.keystr(path)} is a {type(leaf).__name__}, which is neither an array nor a pytree"
+            )
 
 
 def _numbers(tree: Any) -> list[tuple[str, Any]]:

@@ -17,6 +17,8 @@ STYLES = {
     Verdict.MISMATCH: "bold red",
     Verdict.ERROR: "bold red",
 }
+# One fault in a training step makes most of its outputs mismatch, so only the first few come with their evidence.
+_MOST_IN_FULL = 3
 _MOST_OUTPUTS = 10
 WORST_HEADER = ("index", "actual", "expected", "abs error", "rel error")
 PLACE_HEADER = ("instruction", "opcode", "in", "source", "op")
@@ -108,11 +110,15 @@ def show(terminal: Terminal, report: Report, detailed: bool = False, brief: bool
     if report.reason:
         terminal.line(f"  {report.reason}")
     shown = list(report.outputs) if detailed else _notable(report, brief)
-    most = len(shown) if detailed else _MOST_OUTPUTS if report.verdict == Verdict.MISMATCH else 3
-    for output in shown[:most]:
-        _show_output(terminal, report, output, detailed)
+    in_full = len(shown) if detailed else _MOST_IN_FULL
+    most = max(in_full, _MOST_OUTPUTS) if report.verdict == Verdict.MISMATCH else in_full
+    for position, output in enumerate(shown[:most]):
+        iteration = f", iteration {output.iteration}" if report.iterations > 1 else ""
+        terminal.line((f"  {output_name(output)}{iteration}: ", "bold"), finding(output))
+        if position < in_full:
+            _show_evidence(terminal, report, output, detailed)
     if len(shown) > most:
-        terminal.line(f"  and {count(len(shown) - most, 'more output')}; --json lists them all")
+        terminal.line(f"  and {count(len(shown) - most, 'more output')}, of {len(report.outputs):,} in all")
     empty = [output_name(each) for each in report.outputs if each.nonfinite == each.elements > 0]
     if empty and report.verdict != Verdict.INCONCLUSIVE:
         terminal.line(
@@ -137,9 +143,7 @@ def _notable(report: Report, brief: bool) -> list[Output]:
     return sorted(shown, key=lambda each: (each.unchecked, each.sensitivity.scale), reverse=True)
 
 
-def _show_output(terminal: Terminal, report: Report, output: Output, detailed: bool) -> None:
-    iteration = f", iteration {output.iteration}" if report.iterations > 1 else ""
-    terminal.line((f"  {output_name(output)}{iteration}: ", "bold"), finding(output))
+def _show_evidence(terminal: Terminal, report: Report, output: Output, detailed: bool) -> None:
     if output.HasField("sensitivity"):
         terminal.line((f"    {sensitivity(output)}", "dim"))
     if output.worst:

@@ -3,6 +3,7 @@
 import tempfile
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -36,14 +37,10 @@ class FunctionGolden:
         self._golden, self._options = Golden(path), Options(**options)
         self._traced = tracing.trace(function, values, options.get("platform"))
         self._given = options
-        self._subject: functions.Subject | None = None
 
-    def _prepared(self) -> tuple[Module, dict[str, Any]]:
-        """Callbacks run here, so it is done once."""
-        self._subject = self._subject or functions.prepared(self._traced, self._given)
-        module, options = self._subject
-        assert isinstance(module, Module)
-        return module, options
+    @cached_property
+    def _subject(self) -> functions.Subject:
+        return functions.prepared(self._traced, self._given)
 
     def _failure(self, verdict: Verdict, status: str, reason: str) -> Report:
         name = printable(self._golden.module)
@@ -61,7 +58,7 @@ class FunctionGolden:
         record = self._golden.record
         if not record.exists():
             return self._failure(Verdict.ERROR, "missing golden", f"there is no {record}; make it with --xla-update")
-        module, settled = self._prepared()
+        module, settled = self._subject
         stored, about = LiteralFile(record), manifest.read(self._golden.manifest)
         if about and len(stored) < (about.iterations or 0):
             reason = f"{record} holds {len(stored)} of the {about.iterations} iterations that were recorded"
@@ -100,8 +97,8 @@ class FunctionGolden:
             self._guard()
             if self._golden.module.exists() and Verdict((before := self.check()).verdict).agrees:
                 return before
-            module, options = self._prepared()
-            report = run_check(module, Options(**options))
+            module, options = self._subject
+            report = functions.checked(module, options)
             if not Verdict(report.verdict).agrees:
                 return report
             text = self._text(module)

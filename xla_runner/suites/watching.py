@@ -70,12 +70,19 @@ class WatchedProgram:
         report.notes[:] = [temporary.sub(r"execution \1", note) for note in report.notes]
         return report
 
-    def blame(self) -> Blame:
-        """Where the failure of `check` comes from."""
+    def blame(self, report: Report) -> Blame | None:
+        """Where the mismatch in `report` comes from, if a new run shows it. The report gains the source lines."""
         from xla_runner.diagnosis.blame import blame
 
         assert self._case
-        return blame(self._case.module, **self._case.options)
+        try:
+            found = blame(self._case.module, **self._case.options)
+        except RunnerError as error:
+            report.notes.append(f"the fault could not be located: {error}")
+            return None
+        if lines := list(dict.fromkeys(place.source for place in found.places if place.source)):
+            report.notes.append(f"it goes wrong at {', '.join(lines)}")
+        return found if found.places else None
 
     def _prepared(self) -> Case:
         program, description = self._program, self._program.description
