@@ -1,7 +1,7 @@
 """A JAX function and its arguments, as a module and the options that check it."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import fields
+from dataclasses import fields, replace
 from typing import Any, NamedTuple
 
 from xla_runner.api import tracing
@@ -38,7 +38,7 @@ def subject_of(program: Any, arguments: Sequence[Any], options: Mapping[str, Any
 
 def check(program: Any, arguments: Sequence[Any], options: Mapping[str, Any]) -> Report:
     if not tracing.is_program(program):
-        return run_check(program, Options(**subject_of(program, arguments, options).options))
+        return _whole_or_in_pieces(program, Options(**subject_of(program, arguments, options).options))
     if unknown := [name for name in options if name not in _OPTIONS]:
         raise TypeError(f"{unknown[0]!r} is not an option; give the function its keywords with functools.partial")
     chosen = Options(**options)
@@ -60,10 +60,23 @@ def check(program: Any, arguments: Sequence[Any], options: Mapping[str, Any]) ->
 
 def checked(module: Module, options: Mapping[str, Any]) -> Report:
     """A function whose result holds nothing has forgotten to return it, and must not pass."""
-    report = run_check(module, Options(**options))
+    chosen = Options(**options)
+    if chosen.isolate:
+        report = _whole_or_in_pieces(module, replace(chosen, inputs=None, arguments={}))
+        report.notes.append("each piece ran on generated arguments; only the shapes of the function's were used")
+        return report
+    report = run_check(module, chosen)
     if Verdict(report.verdict).agrees and not any(output.elements for output in report.outputs):
         report.verdict, report.reason = Verdict.INCONCLUSIVE, "the function returns no array that has an element"
     return report
+
+
+def _whole_or_in_pieces(module: loading.Source, options: Options) -> Report:
+    if not options.isolate:
+        return run_check(module, options)
+    from xla_runner.isolation.running import check_pieces
+
+    return check_pieces(module, options)
 
 
 def _require_one_source(traced: Traced, options: Mapping[str, Any]) -> None:

@@ -19,9 +19,11 @@ def as_text(result: Report | Blame) -> str:
 
 
 def _as_html(result: Report | Blame) -> str:
-    from xla_runner.reports import page
+    from xla_runner.reports import page, pieces
 
-    return page.fragment([result.report], result) if isinstance(result, Blame) else page.fragment([result])
+    return (
+        page.fragment([result.report], result) if isinstance(result, Blame) else page.fragment(pieces.by_piece(result))
+    )
 
 
 def _assert_passes(result: Report | Blame) -> Report | Blame:

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from xla_runner.proto.report_pb2 import Blame, Number, Output, Place, Report
+from xla_runner.reports import pieces
 from xla_runner.reports.terminal import Terminal
 from xla_runner.verdicts.phrases import output_name, percent
 from xla_runner.verdicts.verdict import Verdict
@@ -109,6 +110,8 @@ def show(terminal: Terminal, report: Report, detailed: bool = False, brief: bool
     terminal.line((label(report), STYLES[Verdict(report.verdict)]), f"  {report.module}", (details, "dim"))
     if report.reason:
         terminal.line(f"  {report.reason}")
+    if report.total_instructions:
+        _show_pieces(terminal, report)
     shown = list(report.outputs) if detailed else _notable(report, brief)
     in_full = len(shown) if detailed else _MOST_IN_FULL
     most = max(in_full, _MOST_OUTPUTS) if report.verdict == Verdict.MISMATCH else in_full
@@ -129,6 +132,18 @@ def show(terminal: Terminal, report: Report, detailed: bool = False, brief: bool
         terminal.line(("  note: ", "yellow"), note)
     if report.reproduce:
         terminal.line(("  reproduce: ", "dim"), report.reproduce)
+
+
+def _show_pieces(terminal: Terminal, report: Report) -> None:
+    for line in pieces.totals(report):
+        terminal.line(f"  {line}")
+    notable = pieces.notable(report)
+    for piece in notable[:_MOST_OUTPUTS]:
+        terminal.line()
+        show(terminal, piece.report, brief=True)
+        terminal.line(("  instructions: ", "dim"), pieces.description(piece))
+    if len(notable) > _MOST_OUTPUTS:
+        terminal.line(f"and {count(len(notable) - _MOST_OUTPUTS, 'more piece')}; --json lists them all")
 
 
 def _notable(report: Report, brief: bool) -> list[Output]:
