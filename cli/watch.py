@@ -148,7 +148,20 @@ class _Checks:
         if left:
             rows.append(["", "(others)", "", "", f"{left:,}"])
         terminal.table(("verdict", "function", "programs", "executions checked", "skipped"), rows)
+        for note, names in _notes_of_passes(by_function).items():
+            terminal.line(("note: ", "yellow"), f"{', '.join(names)}: {note}")
         programs = summary.totals([report for reports in by_function.values() for report in reports], "program")
         terminal.line(
             (f"{programs}; {summary.count(checked, 'execution')} checked, {skipped.total():,} skipped", "bold")
         )
+
+
+def _notes_of_passes(by_function: dict[str, list["Report"]]) -> dict[str, dict[str, None]]:
+    """What the table would hide, each thing once, with the functions that it is about."""
+    notes: dict[str, dict[str, None]] = {}
+    for name, reports in by_function.items():
+        for report in (each for each in reports if Verdict(each.verdict).passes):
+            is_partly_unchecked = any(output.unchecked for output in report.outputs)
+            for note in (*report.notes, *["some elements could not be checked"] * is_partly_unchecked):
+                notes.setdefault(note, {})[name] = None
+    return notes

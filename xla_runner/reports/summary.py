@@ -54,7 +54,8 @@ def finding(output: Output) -> str:
         share = f"{output.mismatches:,} of {count(output.elements, 'element')} ({part:.3g}%) mismatch"
         return f"{share}; {output.reason}" if output.reason else share
     unchecked = f"; {output.unchecked:,} of {output.elements:,} could not be checked" if output.unchecked else ""
-    return (output.reason or f"largest error {output.max_abs_error:.3g}") + unchecked
+    error = f"largest error {output.max_abs_error:.3g}" if output.max_abs_error else "no difference"
+    return (output.reason or error) + unchecked
 
 
 def sensitivity(output: Output) -> str:
