@@ -16,6 +16,7 @@ from xla_runner.interpreter.ops.movement import reshape
 from xla_runner.literals import shapes
 from xla_runner.literals.shapes import ArrayShape, Dims
 from xla_runner.literals.types import PRED, S32
+from xla_runner.rounding import routines
 
 
 @dataclass
@@ -208,8 +209,12 @@ def _symmetric_product(b: Lowering, op: Op, a: Val, c: Val, alpha: Val, beta: Va
     )
 
 
-@Routine
-def _cholesky_update(_: Options, factor: Any, vector: Any) -> Any:
+def _of_rotations(rows: int) -> routines.Stability:
+    """A rotation errs by a share of both rows that it mixes, however small its result."""
+    return routines.of_factoring(rows)._replace(mixes_results=True)
+
+
+def _rotate_in(_: Options, factor: Any, vector: Any) -> Any:
     """Rotates the vector into an upper factor, a row at a time."""
     factor, vector = factor.copy(), vector.copy()
     for row in range(len(factor)):
@@ -223,4 +228,4 @@ def _cholesky_update(_: Options, factor: Any, vector: Any) -> Any:
 @target("cu_cholesky_update_ffi", scratch=lambda _: [1])
 def _update_cholesky(b: Lowering, op: Op, factor: Val, vector: Val) -> Tree:
     configs.no_attributes(op)
-    return _as_declared(b, op, _cholesky_update, {}, [factor, vector])
+    return _as_declared(b, op, Routine(_rotate_in, _of_rotations), {}, [factor, vector])
