@@ -13,6 +13,9 @@ _SKIPPED = r'"(?:[^"\\]|\\.)*+"|/\*.*?\*/|//[^\n]*+'
 _ELIDED_CONSTANT = re.compile(
     rf"{_SKIPPED}|\b(constant\(\s*+(?:\{{\.\.\.\}}|\([^()]*?\{{\.\.\.\}}[^()]*+\))\s*+\))", re.DOTALL
 )
+_NEWER_SPELLING = re.compile(
+    rf"{_SKIPPED}|(?P<order>, order=TOTAL\b)|(?P<largest>\blargest=\w+), is_stable=true\b", re.DOTALL
+)
 _NAME = r"%?[A-Za-z_][\w.-]*+"
 _ELEMENT_OR_LANDMARK = re.compile(
     rf"{_SKIPPED}|(?P<instruction>^[ \t]*(?:ROOT[ \t]+)?{_NAME}[ \t]+=[ \t])|(?P<end>^[ \t]*\}})"
@@ -58,6 +61,13 @@ def _with_placeholders(text: str) -> str:
     return _ELIDED_CONSTANT.sub(lambda found: placeholder if found[1] else found[0], text)
 
 
+def _in_older_spelling(text: str) -> str:
+    """Newer releases print a total order, and a top-k's stability, in ways that older parsers refuse."""
+    return _NEWER_SPELLING.sub(
+        lambda found: ", type=TOTALORDER" if found["order"] else found["largest"] or found[0], text
+    )
+
+
 def _with_elements_spelt_out(text: str) -> str:
     """Newer releases write `%tuple#0`. Its get-tuple-element goes before the first user, on the same line."""
     pieces: list[str] = []
@@ -85,6 +95,8 @@ def parse(text: str) -> bytes:
     """A serialised HloModuleProto."""
     if "{...}" in text:
         text = _with_placeholders(text)
+    if ", order=TOTAL" in text or re.search(r"largest=\w+, is_stable=true", text):
+        text = _in_older_spelling(text)
     if re.search(r"#\d", text):
         text = _with_elements_spelt_out(text)
     # XLA takes a computation with a signature only in a module.
