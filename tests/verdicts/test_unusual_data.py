@@ -68,6 +68,12 @@ def test_xla_passes(name):
     assert judge.passes(result)
 
 
+def test_elements_that_cancel_may_show_the_error_that_the_last_rounding_hides_in_the_others():
+    x = np.random.default_rng(2).uniform(-1, 1, (16, 7, 7, 16, 16)).astype(np.float32)
+    judge, result = on_xla(lambda x: x - x.sum((1, 2, 4), keepdims=True) / 25088, x)
+    assert judge.outputs(result)[0].verdict in ("match", "rounding")
+
+
 def test_a_running_sum_in_a_hidden_order_is_inconclusive_but_its_settled_ends_are_checked():
     judge, result = on_xla(lambda k, v: jnp.cumsum(payload(k, v)), tied_keys(), f32(200))
     assert judge.verdict(result) == "inconclusive"

@@ -27,6 +27,8 @@ _NEGLIGIBLE_APPROXIMATE_SLOPE = 2.0
 _LEAST_APPROXIMATE_LEVEL = 1 / 3
 # The claim's own errors have a level and a tail from this many elements on.
 _OWN_LEVEL_FROM = _TAIL_FROM = 1000
+# The share of a typical element's deviation.
+_MOSTLY_THE_LAST_ROUNDING = 0.4
 _TAIL_FLATTENING = 1.25
 # However heavy the tail, an element further out than this many deviations gets a closer look.
 _LEAST_ACCEPTED, _MOST_ACCEPTED = 5.0, 11.0
@@ -132,7 +134,9 @@ class Errors:
         if self.count == 1:
             return min(max(self.patterns.size, 1), self._margin)
         own = np.maximum(self._pool(self._rows[:1]), self._pool(self._rows[1:2])) / self.pooled
-        level = np.clip(own, self._least_level, patterns.SIZE_MARGIN)
+        # Where the last rounding hides what came before it in most elements, they say nothing of the few that cancel.
+        is_hidden = np.median(thinned((self._least / self.pooled)[self.moved])) > _MOSTLY_THE_LAST_ROUNDING
+        level = np.clip(own, 1.0 if is_hidden else self._least_level, patterns.SIZE_MARGIN)
         # An element that errs far more than its neighbours has a cause of its own.
         return np.where(self._own > 2, np.maximum(level, 1), level)
 
