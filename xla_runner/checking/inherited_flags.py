@@ -8,20 +8,32 @@ from pathlib import Path
 from xla_runner import files
 from xla_runner.errors import RunnerError, located
 from xla_runner.hlo import debug_options, loading
+from xla_runner.platforms import flags as xla_flags
 from xla_runner.platforms import registry
 from xla_runner.platforms.base import Settings
 
 # A path on the machine that made the dump means nothing here, and XLA must not write there.
 _NAMES_A_PATH = re.compile(r"_(?:dir|directory|file|filename|from|path|to)$")
+_UNSET = ("", "0", "false")
 _TRIVIAL = "HloModule trivial\nENTRY main { ROOT x = f32[] parameter(0) }"
 
 
-def _read(path: Path) -> dict[str, str]:
+def _read(path: Path, platform: str) -> dict[str, str]:
+    """Those that are not XLA's defaults."""
     with located(path):
-        text = files.as_text(files.read(path)) if path.suffix != ".pb" else ""
-    if path.suffix == ".debug_options":
-        return debug_options.as_flags(debug_options.entries(text))
-    return debug_options.of_compile_options(text)[1]
+        data = files.read(path)
+        if path.suffix == ".debug_options":
+            options, overrides = debug_options.as_flags(debug_options.entries(files.as_text(data))), {}
+        elif path.suffix == ".pb":
+            options, overrides = xla_flags.of_compile_options(bytes(data))
+        else:
+            options, overrides = debug_options.of_compile_options(files.as_text(data))
+    # This file lists only what the framework changed. It does so for `cpu` here too, but not for a plugin.
+    if path.suffix == ".debug_options" and platform != "cpu":
+        return options
+    defaults = xla_flags.defaults()
+    usual = {name: [defaults[name]] if name in defaults else _UNSET for name in options}
+    return {name: value for name, value in options.items() if value not in usual[name]} | overrides
 
 
 @cache
@@ -40,7 +52,7 @@ def _listed(flags: Mapping[str, str]) -> str:
 
 def of_dump(path: Path, platform: str, given: Mapping[str, str]) -> tuple[dict[str, str], list[str]]:
     """The flags in the file `path` that apply under those that are `given`, and what a report should say of them."""
-    return applicable(_read(path), "dump", platform, given)
+    return applicable(_read(path, platform), "dump", platform, given)
 
 
 def applicable(
@@ -50,7 +62,7 @@ def applicable(
     wanted = {
         name: value for name, value in flags.items() if debug_options.may_change_results(name) and name not in given
     }
-    applied = {name: value for name, value in wanted.items() if registry.is_xla(platform)}
+    applied = {name: value for name, value in wanted.items() if registry.capabilities(platform).takes_flags}
     applied = {name: value for name, value in applied.items() if not _NAMES_A_PATH.search(name)}
     if applied and not _accepts(platform, tuple(applied.items())):
         applied = {name: value for name, value in applied.items() if _accepts(platform, ((name, value),))}

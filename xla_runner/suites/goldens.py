@@ -104,8 +104,8 @@ def _options(stored: Manifest, given: Mapping[str, Any]) -> Options:
     kept = {name: getattr(stored, name) for name in _KEPT if getattr(stored, name) is not None}
     if "abs_error_bound" in given or "rel_error_bound" in given:
         kept |= {"abs_error_bound": None, "rel_error_bound": None}
-    is_xla = registry.is_xla(given.get("platform", Options.platform))
-    flags = {**(stored.xla_flags if is_xla else {}), **given.get("xla_flags", {})}
+    takes_flags = registry.capabilities(given.get("platform", Options.platform)).takes_flags
+    flags = {**(stored.xla_flags if takes_flags else {}), **given.get("xla_flags", {})}
     return Options(**{**kept, **given, "xla_flags": flags})
 
 
