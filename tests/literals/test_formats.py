@@ -255,3 +255,13 @@ def test_a_byte_of_a_framed_snapshot_holds_whole_elements(element, packed, value
     snapshot.partitions.add().arguments_descriptors.add(argument_size_bytes=len(argument))
     framed = wire.varint(snapshot.ByteSize()) + snapshot.SerializeToString() + argument
     assert_same(snapshots.read(memoryview(framed)).literals.arguments[0].value, expected)
+
+
+@pytest.mark.parametrize(("element", "low", "high"), [("s32", -(2**31), 2**31), ("s32", 0, 50_000), ("u32", 0, 2**32)])
+def test_padded_integers_are_the_same_to_protobuf(element, low, high):
+    values = np.random.default_rng(0).integers(low, high, (1 << 20) + 3, types.BY_NAME[element].dtype)
+    values[70_000:200_000] %= 100
+    padded, shortest = (b"".join(codec.encode(values, canonical=each)) for each in (False, True))
+    assert padded != shortest
+    assert xla_data_pb2.LiteralProto.FromString(padded).SerializeToString() == shortest
+    assert_same(codec.decode(memoryview(padded))[0], values)

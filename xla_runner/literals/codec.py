@@ -24,28 +24,31 @@ def _shape_field(shape: Shape) -> bytes:
     return b"".join(wire.delimited(_SHAPE, [shapes.to_proto(shape).SerializeToString()]))
 
 
-def encode(value: Value, shape: Shape | None = None) -> wire.Chunks:
-    """A serialised LiteralProto. `shape` gives the layout and the bounds of dynamic dimensions."""
+def encode(value: Value, shape: Shape | None = None, *, canonical: bool = True) -> wire.Chunks:
+    """A serialised LiteralProto. `shape` gives the layout and the bounds of dynamic dimensions.
+
+    If it is `canonical`, it has the very bytes that protobuf would write.
+    """
     if shape is None:
         shape = shapes.shape_of(value)
     chunks: wire.Chunks = [_shape_field(shape)]
     if isinstance(value, tuple):
         assert not isinstance(shape, ArrayShape)
         for child, child_shape in zip(value, shape, strict=True):
-            chunks += wire.delimited(_CHILDREN, encode(child, child_shape))
+            chunks += wire.delimited(_CHILDREN, encode(child, child_shape, canonical=canonical))
     elif value is not None:
         assert isinstance(shape, ArrayShape)
         if shape.size:
-            chunks += wire.delimited(_DATA[shape.type], _encode_elements(value, shape))
+            chunks += wire.delimited(_DATA[shape.type], _encode_elements(value, shape, canonical))
         if shape.dynamic:
             chunks += wire.delimited(_DYNAMIC_SIZES, [wire.varint(size) for size in value.shape])
     return chunks
 
 
-def _encode_elements(array: Array, shape: ArrayShape) -> wire.Chunks:
+def _encode_elements(array: Array, shape: ArrayShape, canonical: bool) -> wire.Chunks:
     flat = shapes.to_physical(shapes.pad_to(array, shape.dims), shape)
     if shape.type.name in _VARINT_TYPES:
-        return wire.pack_varints(flat)
+        return wire.pack_varints(flat, shortest=canonical)
     raw = flat.view(np.uint8)
     return [(raw & (1 << shape.type.bits) - 1 if shape.type.bits < 8 else raw).data]
 

@@ -19,6 +19,7 @@ Chunks: TypeAlias = list[bytes | memoryview]
 
 VARINT, FIXED64, DELIMITED, FIXED32 = 0, 1, 2, 5
 _VARINT_BLOCK = 1 << 16
+_PADDED_FROM = 1 << 20
 # Each step halves the groups of bits: (bits kept in place, bits moved, distance).
 _SPREAD = (
     (0x000000000FFFFFFF, 0x00FFFFFFF0000000, 4),
@@ -75,8 +76,29 @@ def _at_every_byte(buffer: Array, dtype: str) -> Array:
     return np.ndarray((len(buffer) - np.dtype(dtype).itemsize + 1,), dtype, buffer, strides=(1,))
 
 
-def pack_varints(values: Array) -> Chunks:
-    return parallel_map(lambda span: _pack_block(values[span]), spans(len(values), _VARINT_BLOCK))
+def pack_varints(values: Array, shortest: bool = True) -> Chunks:
+    """Without `shortest`, a long array of 32-bit integers is written in a form that is several times quicker."""
+    is_padded = not shortest and values.itemsize == 4 and len(values) >= _PADDED_FROM
+    pack = _pack_padded if is_padded else _pack_block
+    return parallel_map(lambda span: pack(values[span]), spans(len(values), _VARINT_BLOCK))
+
+
+def _pack_padded(values: Array) -> bytes | memoryview:
+    """All as long as the longest, and not sign-extended. Every parser skips the padding, and keeps 32 bits."""
+    numbers = values.view(np.uint32)
+    width = max(1, -(-int(numbers.max()).bit_length() // 7))
+    packed = np.empty((len(numbers), width), np.uint8)
+    for place in range(width):
+        packed[:, place] = (numbers >> 7 * place).astype(np.uint8) | np.uint8(0x80 * (place < width - 1))
+    return packed.ravel().data
+
+
+def _unpack_padded(rows: Array) -> Array:
+    numbers = rows[:, -1].astype(np.uint32)
+    for place in reversed(range(rows.shape[1] - 1)):
+        numbers <<= 7
+        numbers |= rows[:, place].copy() & 0x7F
+    return numbers
 
 
 def _pack_block(values: Array) -> bytes | memoryview:
@@ -116,15 +138,20 @@ def unpack_varints(data: memoryview, dtype: DType) -> Array:
     values = np.empty(offsets[-1], dtype)
 
     def unpack(position: int) -> None:
-        values[offsets[position] : offsets[position + 1]] = _unpack_block(blocks[position], dtype)
+        values[offsets[position] : offsets[position + 1]] = _unpack_block(
+            blocks[position], int(offsets[position + 1] - offsets[position]), dtype
+        )
 
     parallel_map(unpack, range(len(blocks)))
     return values
 
 
-def _unpack_block(block: Array, dtype: DType) -> Array:
-    if block.max() < 0x80:
+def _unpack_block(block: Array, count: int, dtype: DType) -> Array:
+    width, rest = divmod(len(block), count)
+    if not rest and width == 1:
         return block
+    if not rest and dtype.itemsize == 4 and width <= 10 and block[width - 1 :: width].max() < 0x80:
+        return _unpack_padded(block.reshape(count, width))
     ends = np.flatnonzero(block < 0x80)
     starts = np.zeros_like(ends)
     np.add(ends[:-1], 1, out=starts[1:])
