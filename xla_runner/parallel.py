@@ -13,8 +13,7 @@ import numpy as np
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-# Beyond a few threads the GIL is the limit, not the cores.
-THREADS = min(8, len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1)
+THREADS = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 # Elements per block: a few f32 arrays of this size fit a core's L2 cache.
 BLOCK = 1 << 17
 

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
-from functools import lru_cache
+from functools import cache, lru_cache
 from operator import itemgetter, methodcaller
 from typing import Any
 
@@ -28,6 +28,9 @@ _SHARE_WITHIN = 32
 _NARROW_FROM = 1 << 16
 # The rounding error of so few values does not average out over the elements that use them.
 _SHARED_UP_TO = 64
+# numpy runs its inner loop once for each row of a broadcast, which is slow for so few columns and so many elements.
+_BY_COLUMN_UP_TO, _BY_COLUMN_FROM = 4, 1 << 12
+_PLAIN_TYPES = set(map(np.dtype, ("?", "i4", "i8", "u4", "u8", "f4", "f8")))
 
 
 class Builder:
@@ -129,10 +132,16 @@ class Builder:
         for var in inputs:
             if var.shape and var.shape != shape:
                 shape = tuple(b if a == 1 else a for a, b in zip(shape, var.shape, strict=True)) if shape else var.shape
+        if shape and 1 < shape[-1] <= _BY_COLUMN_UP_TO and _broadcasts_in_short_runs(kernel, inputs, shape):
+            kernel = _by_column(kernel, dtype)
         return self.emit(kernel, inputs, shape, dtype, memory, rows=len(shape))
 
     def cast(self, var: Var, dtype: DType) -> Var:
-        return var if var.dtype == dtype else self.elementwise(cast(var.dtype, dtype), [var], dtype)
+        if var.dtype == dtype:
+            return var
+        # On one of numpy's own scalars, the type is several times quicker than `astype`.
+        is_plain_scalar = not var.shape and not self.scope.vectorised and {var.dtype, dtype} <= _PLAIN_TYPES
+        return self.elementwise(dtype.type if is_plain_scalar else cast(var.dtype, dtype), [var], dtype)
 
     def widened(self, var: Var, dtype: DType) -> Var:
         """Like `cast`, for a value that is to stay narrow for as long as it only moves."""
@@ -202,19 +211,20 @@ class Builder:
             # Only XLA:GPU keeps excess precision in floats of 8 bits or fewer.
             quantises = element.bits < 16 and Hardware.GPU not in numerics.hardware
             result = noise.Result(element, max(accuracy, Accuracy.ROUNDED), self.site, shared, quantises)
-
-            def with_error(values: Any) -> Any:
-                return noise.rounded(devices.sample(), values, result)
-
             var = self.varying(self.cast(var, numerics.compute(element)))
-            var = self.elementwise(with_error, [var], var.dtype)
+            var = self.elementwise(noise.rounder(result, devices.sample), [var], var.dtype)
         return Val(element, dims, self.cast(var, numerics.storage(element)))
 
     def varying(self, var: Var) -> Var:
         """The same variable, hidden from constant folding, for kernels that differ between samples."""
         if var.scope is not None:
             return var
-        return self.emit_many(lambda: [var.constant], [], [(var.shape, var.dtype)])[0]
+        scope = self.scope
+        # A sample lasts for a whole run, so what follows from the variable may still leave its loops.
+        while scope.hoists and scope.parent:
+            scope = scope.parent
+        with self.nested(scope):
+            return self.emit_many(lambda: [var.constant], [], [(var.shape, var.dtype)])[0]
 
     @contextmanager
     def nested(self, scope: Scope) -> Iterator[Scope]:
@@ -245,6 +255,27 @@ class Builder:
 def require(condition: object, problem: str) -> None:
     if not condition:
         raise InputError(problem)
+
+
+def _broadcasts_in_short_runs(kernel: Kernel, inputs: Sequence[Var], shape: Dims) -> bool:
+    return (
+        isinstance(kernel, np.ufunc)
+        and math.prod(shape) >= _BY_COLUMN_FROM
+        and all(var.shape for var in inputs)
+        and any(var.shape[-2:] != shape[-2:] for var in inputs)
+    )
+
+
+@cache
+def _by_column(ufunc: Kernel, dtype: DType) -> Kernel:
+    def by_column(*arrays: Any) -> Any:
+        operands = np.broadcast_arrays(*arrays)
+        result: Any = np.empty(operands[0].shape, dtype)
+        for column in range(result.shape[-1]):
+            ufunc(*(each[..., column] for each in operands), out=result[..., column])
+        return result
+
+    return by_column
 
 
 @lru_cache(maxsize=4096)

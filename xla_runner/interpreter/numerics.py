@@ -48,7 +48,10 @@ def cast(source: DType, target: DType) -> Kernel:
     """Converts with one rounding to nearest even; integers wrap."""
     narrow_float = types.from_dtype(target).kind == "float" and target.itemsize < 4
     if narrow_float and target != np.float16 and source.itemsize >= 4 and source != np.float32:
-        return lambda values: _round_to_odd(values.astype(np.float64)).astype(target)
+        from_single = cast(np.dtype(np.float32), target)
+        return lambda values: from_single(_round_to_odd(values.astype(np.float64)))
+    if narrow_float and target.itemsize == 1 and source == np.float32:
+        return _by_table(target)
     wide_source, wide_target = types.from_dtype(source).compute, types.from_dtype(target).compute
     if source.itemsize == 1 and target.kind == "f" and types.from_dtype(source).kind == "float":
         with np.errstate(all="ignore"):
@@ -65,3 +68,16 @@ def _round_to_odd(values: Any) -> Any:
     nearest = values.astype(np.float32)
     inexact = (nearest != values) & (values == values)
     return ((bits_of(nearest) - (np.abs(nearest) > np.abs(values))) | inexact).view(np.float32)
+
+
+def _by_table(target: DType) -> Kernel:
+    """From f32 to 8 bits or fewer, for which only the upper half counts, and whether the lower one is zero."""
+    upper_halves = np.arange(1 << 16, dtype=np.uint32) << 16
+    with np.errstate(all="ignore"):
+        table = upper_halves.view(np.float32).astype(target)
+
+    def look_up(values: Any) -> Any:
+        bits = bits_of(values)
+        return table.take((bits | (bits & 0xFFFF) + 0xFFFF) >> 16)
+
+    return look_up

@@ -106,7 +106,7 @@ class Rewrites:
         def with_residue(result: Any, operand: Any) -> Any:
             sample = devices.sample()
             # Excess precision can do so to any narrow value, but seldom does, so only scouts show it.
-            return noise.with_residue(sample, result, operand, element) if fuses or sample.landing else result.copy()
+            return noise.with_residue(sample, result, operand, element) if fuses or sample.landing else +result
 
         return self._b.elementwise(with_residue, [self._b.varying(total), inputs[0]], total.dtype)
 

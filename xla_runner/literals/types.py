@@ -118,6 +118,11 @@ def bits_of(array: Any) -> Any:
     return array.view(f"u{array.dtype.itemsize}")
 
 
+def any_of(mask: Any) -> Any:
+    """On a scalar, `any` takes as long as forty additions."""
+    return mask.any() if mask.ndim else mask
+
+
 def make_complex(real: Any, imaginary: Any) -> Array:
     """`real + 1j * imaginary` would turn an infinite part into NaN."""
     joined = np.empty(np.broadcast(real, imaginary).shape, np.promote_types(real.dtype, np.complex64))

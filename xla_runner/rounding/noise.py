@@ -5,16 +5,20 @@ error has the size and the shape of the real one: equal values stay equal, close
 that the type can hold is left alone. Unlike the real error, it differs from sample to sample.
 """
 
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from xla_runner.literals.types import BY_NAME, F32, F64, ElementType, make_complex
+from xla_runner.literals.types import BY_NAME, F32, F64, ElementType, any_of, make_complex
 from xla_runner.rounding.behaviour import Accuracy
 from xla_runner.rounding.sample import Sample
 
+Change: TypeAlias = Callable[[Any], Any]
+
 _F16, _BF16 = BY_NAME["f16"], BY_NAME["bf16"]
-_F64_MANTISSA_BITS = 52
+_F64_MANTISSA_BITS, _BITS = 52, np.dtype(np.int64)
 # With no wider type to show that an f64 result is exact, this many zero bits at its end must do.
 _ZEROS_OF_AN_EXACT_F64 = 24
 # The largest error in half units in the last place, as a power of two. `make bench ONLY=functions` measures
@@ -29,32 +33,44 @@ def _spare_bits(mantissa_bits: int) -> int:
     return _F64_MANTISSA_BITS - mantissa_bits
 
 
+def _to_spare_bits(mantissa_bits: int) -> np.int64:
+    """The shift to the left that leaves only the bits for which the declared type has no room."""
+    return np.int64(64 - (_spare_bits(mantissa_bits) or _ZEROS_OF_AN_EXACT_F64))
+
+
 def is_inexact(values: Any, mantissa_bits: int) -> Any:
     """Where a real value has more digits than `mantissa_bits` hold."""
-    spare = _spare_bits(mantissa_bits) or _ZEROS_OF_AN_EXACT_F64
-    return (values.view(np.int64) << (64 - spare)) != 0
+    return (values.view(_BITS) << _to_spare_bits(mantissa_bits)) != 0
 
 
-def _steps(sample: Sample, values: Any, mantissa_bits: int, doublings: int) -> Any:
-    """Errors in units of f64's last place, up to half a unit of the declared type times 2**doublings."""
-    bits, spare = values.view(np.int64), _spare_bits(mantissa_bits)
-    cell = bits >> spare
-    phase = cell * sample.multiplier
-    if spare:
-        # With a phase that is linear in the cell, results would lie on a regular grid, and beat with the next op's.
-        phase *= cell
-        phase += bits
-        phase <<= 64 - spare
+def _shifter(sample: Sample, mantissa_bits: int, doublings: int) -> Callable[..., Any]:
+    """Adds errors of up to half a unit of the declared type times 2**doublings, in units of f64's last place."""
+    spare, to_spare, multiplier = _spare_bits(mantissa_bits), _to_spare_bits(mantissa_bits), sample.multiplier
     # One unit is the least that an f64 can move.
-    phase >>= 64 - max(spare, 1) - doublings - (sample.amplitude.bit_length() - 1)
-    return phase if spare else phase | 1
+    to_steps = 64 - max(spare, 1) - doublings - (sample.amplitude.bit_length() - 1)
+    double = F64.dtype
+
+    def shift(values: Any, where: Any = None) -> Any:
+        bits = values.view(_BITS)
+        cell = bits >> spare
+        steps = cell * multiplier
+        if spare:
+            # With a phase that is linear in the cell, results would lie on a regular grid, and beat with the next op's.
+            steps *= cell
+            steps += bits
+            steps <<= to_spare
+        steps >>= to_steps
+        if not spare:
+            steps |= 1
+        steps *= (bits << to_spare) != 0 if where is None else where
+        return (bits - steps).view(double)
+
+    return shift
 
 
 def shifted(sample: Sample, values: Any, mantissa_bits: int, doublings: int = 0, where: Any = None) -> Any:
     """Real values with their rounding error. By default only those that need rounding get one."""
-    steps = _steps(sample, values, mantissa_bits, doublings)
-    steps *= is_inexact(values, mantissa_bits) if where is None else where
-    return (values.view(np.int64) - steps).view(np.float64)
+    return _shifter(sample, mantissa_bits, doublings)(values, where)
 
 
 def jitter(sample: Sample, values: Any, radius: Any) -> Any:
@@ -95,23 +111,26 @@ def _carrier(element: ElementType) -> ElementType:
     return _F16 if element.highest <= _F16.highest else F32
 
 
-def perturbed(sample: Sample, values: Any, element: ElementType, accuracy: Accuracy) -> Any:
-    part = _carrier(element)
-    mantissa_bits, doublings = part.finfo.nmant, _doublings(part, accuracy)
+def _perturber(sample: Sample, element: ElementType, accuracy: Accuracy) -> Change:
+    part, is_complex = _carrier(element), element.kind == "complex"
     if accuracy is Accuracy.ANGLE:
-        return values + jitter(sample, values, 2 * F32.eps * (np.abs(values) + np.pi / 2))
+        return lambda values: values + jitter(sample, values, 2 * F32.eps * (np.abs(values) + np.pi / 2))
+    shift = _shifter(sample, part.finfo.nmant, _doublings(part, accuracy))
     if accuracy is Accuracy.ROUNDED or part.bits < 32:
-        return _by_parts(lambda each: shifted(sample, each, mantissa_bits, doublings), values)
-    if values.dtype.kind == "c":
-        # Both parts of a complex result carry an error relative to its modulus.
-        result = values + jitter(sample, values, np.abs(values) * (part.eps * largest_error(part, accuracy)))
-    else:
-        result = shifted(sample, values, mantissa_bits, doublings, np.isfinite(values) & (values != 0))
-    if accuracy >= Accuracy.APPROXIMATE:
-        largest_lean = _APPROXIMATION_LEAN * part.eps * largest_error(part, accuracy)
-        factor = 1 + largest_lean * (2 * sample.fraction(0) - 1)
-        return _by_parts(lambda each: each * factor, result)
-    return result
+        return partial(_by_parts, shift) if is_complex else shift
+    relative = part.eps * largest_error(part, accuracy)
+    lean = _APPROXIMATION_LEAN * relative * (2 * sample.fraction(0) - 1) if accuracy >= Accuracy.APPROXIMATE else 0
+
+    def real(values: Any) -> Any:
+        result = shift(values, (abs(values) < np.inf) & (values != 0))
+        return result * (1 + lean) if lean else result
+
+    def complex_(values: Any) -> Any:
+        # Both parts carry an error relative to the modulus.
+        result = values + jitter(sample, values, np.abs(values) * relative)
+        return _by_parts(lambda each: each * (1 + lean), result) if lean else result
+
+    return complex_ if is_complex else real
 
 
 def _by_parts(change: Any, values: Any) -> Any:
@@ -131,7 +150,7 @@ def landed(values: Any, element: ElementType) -> Any:
 
 
 def flushed(values: Any, smallest_normal: float) -> Any:
-    return _by_parts(lambda part: part * ~(np.abs(part) < smallest_normal), values)
+    return _by_parts(lambda part: part * (abs(part) >= smallest_normal), values)
 
 
 class Result(NamedTuple):
@@ -147,34 +166,61 @@ class Result(NamedTuple):
     quantises: bool
 
 
-def rounded(sample: Sample, values: Any, result: Result) -> Any:
+def _with_other_nans(values: Any) -> Any:
+    return np.where(values == values, values, -values)
+
+
+def _with_f16_underflow(values: Any) -> Any:
+    underflows = abs(values) < _F16.finfo.smallest_normal
+    return np.where(underflows, landed(values, _F16), values) if any_of(underflows) else values
+
+
+def _changes(sample: Sample, result: Result) -> Iterator[Change]:
     element, accuracy, site, shared, quantises = result
-    given, lands = values, sample.lands(site)
+    lands = sample.lands(site)
     if shared:
         lands = lands or (not sample.landing and sample.coin(site))
-    elif sample.amplitude:
-        values = perturbed(sample, values, element, accuracy)
+    if sample.amplitude and not shared:
+        yield _perturber(sample, element, accuracy)
+    else:
+        # The other changes may give their argument back, and the result must be new memory.
+        yield np.positive
     if element.bits < 16:
         lands = lands or quantises or not sample.landing
         if lands and sample.landing and sample.coin(site):
-            values = landed(values, _carrier(element) if sample.number % 4 else _BF16)
+            yield partial(landed, element=_carrier(element) if sample.number % 4 else _BF16)
     if lands:
-        values = landed(values, element)
+        yield partial(landed, element=element)
         if element.kind == "float" and sample.landing and sample.coin(site):
             # A NaN that an op makes has either sign.
-            values = np.where(values == values, values, -values)
+            yield _with_other_nans
     elif element is _F16:
-        underflows = np.abs(values) < _F16.finfo.smallest_normal
-        values = np.where(underflows, landed(values, element), values) if underflows.any() else values
+        yield _with_f16_underflow
     if sample.flushes:
-        values = flushed(values, float(np.finfo(element.compute).smallest_normal))
-    return values.copy() if values is given else values
+        yield partial(flushed, smallest_normal=float(np.finfo(element.compute).smallest_normal))
+
+
+def rounder(result: Result, current: Callable[[], Sample]) -> Change:
+    """Rounds as the `current` sample has it. That is decided once for each sample, however often a loop comes by."""
+    decided: tuple[Sample | None, list[Change]] = None, []
+
+    def with_error(values: Any) -> Any:
+        nonlocal decided
+        sample, (decided_for, changes) = current(), decided
+        if sample is not decided_for:
+            changes = list(_changes(sample, result))
+            decided = sample, changes
+        for change in changes:
+            values = change(values)
+        return values
+
+    return with_error
 
 
 def with_residue(sample: Sample, total: Any, operand: Any, element: ElementType) -> Any:
     """Where two rounded values cancel exactly, a back end may have left one of them unrounded."""
     cancels = total == 0
-    if not sample.amplitude or not cancels.any():
-        return total.copy()
+    if not sample.amplitude or not any_of(cancels):
+        return +total
     residue = jitter(sample, operand, np.abs(operand) * (element.eps / 2))
     return np.where(cancels & is_inexact(operand.real, element.finfo.nmant), residue, total)

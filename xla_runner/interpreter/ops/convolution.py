@@ -22,6 +22,7 @@ from xla_runner.proto.hlo_pb2 import CONVOLUTION_KIND_DGRAD
 
 # Elements of unfolded windows in one block.
 _UNFOLD = 1 << 19
+_MOST_PHASES = 256
 
 
 def _padded(array: Any, axes: Sequence[Slide]) -> Any:
@@ -104,6 +105,43 @@ def _convolver(axes: Sequence[Slide]) -> Kernel:
     return convolve
 
 
+def _phases(slide: Slide) -> list[tuple[slice, slice, Slide]]:
+    """Sets of windows that meet a dilated operand with the same taps: the windows, the taps, and their own slide."""
+    low, _, interior = slide.padding
+    if not interior or (slide.stride, slide.dilation) != (1, 1):
+        return [(slice(None), slice(None), slide)]
+    step, phases = interior + 1, []
+    for first_window in range(min(step, slide.positions)):
+        first_tap = (low - first_window) % step
+        windows, taps = len(range(first_window, slide.positions, step)), len(range(first_tap, slide.size, step))
+        before = (low - first_window - first_tap) // step
+        after = windows + taps - 1 - slide.extent - before
+        if taps:
+            own = Slide(slide.extent, taps, 1, 1, (before, after, 0))
+            phases.append((slice(first_window, None, step), slice(first_tap, None, step), own))
+    return phases
+
+
+def _convolver_by_phases(axes: Sequence[Slide]) -> Kernel:
+    """Leaves out the zeros between the elements of the operand, which a strided convolution's gradient has."""
+    by_axis = [_phases(slide) for slide in axes]
+    if math.prod(map(len, by_axis)) > _MOST_PHASES or not any(slide.padding[2] for slide in axes):
+        return _convolver(axes)
+    phases = [
+        (windows, taps, _convolver(own))
+        for windows, taps, own in (zip(*each, strict=True) for each in itertools.product(*by_axis))
+    ]
+
+    def convolve(lhs: Any, kernel: Any) -> Any:
+        groups, _, outputs = kernel.shape[-3:]
+        result = np.zeros((len(lhs), *(slide.positions for slide in axes), groups, outputs), lhs.dtype)
+        for windows, taps, convolve_phase in phases:
+            result[(slice(None), *windows)] = convolve_phase(lhs, kernel[taps])
+        return result
+
+    return convolve
+
+
 def _skipping_padding(convolve: Kernel, axes: Sequence[Slide]) -> Kernel:
     """Padding adds no term, where multiplying its zeros by an infinite weight would add NaN."""
 
@@ -177,8 +215,8 @@ def _convolution(b: Lowering, op: Op, *given: Val) -> Val:
     right = b.transpose(
         b.reshape(right, (*taps, inputs, groups, outputs // groups)), [*range(rank), rank + 1, rank, rank + 2]
     )
-    convolve = _convolver(axes)
     # Samples multiply the padding, as some back ends do.
+    convolve = _convolver(axes) if b.numerics.sampled else _convolver_by_phases(axes)
     if dtype.kind in "fc" and any(any(slide.padding) for slide in axes) and not b.numerics.sampled:
         convolve = _skipping_padding(convolve, axes)
     kernel = product.adapter()(convolve)

@@ -36,6 +36,8 @@ _FOLD_IN_ORDER_UP_TO = 64
 _SAMPLES_IN_ORDER_UP_TO = 4096
 # numpy is slow to reduce along a last axis this short.
 _UNROLL_UP_TO = 8
+# It is also slow to reduce across rows this short, if there are many.
+_TRANSPOSE_UP_TO, _TRANSPOSE_FROM_ROWS = 8, 64
 
 
 def accumulator_of(b: Builder, opcode: str, x: Val) -> DType:
@@ -56,8 +58,15 @@ def _reducer(opcode: str, axes: Dims, dims: Dims, accumulator: DType) -> Kernel:
             ufunc(result, array[..., position : position + 1], out=result)
         return result
 
+    def transposed(array: Any) -> Any:
+        last = tuple(range(-len(axes), 0))
+        columns = np.ascontiguousarray(np.moveaxis(array, axes, last), accumulator)
+        return np.expand_dims(ufunc.reduce(columns, last, accumulator, initial=identity), axes)
+
     short = axes == (len(dims) - 1,) and 0 < dims[-1] <= _UNROLL_UP_TO and math.prod(dims) > 1024
-    kernel = unrolled if short else reduce
+    row = math.prod(dims[max(axes, default=0) + 1 :])
+    across_short_rows = 1 < row <= _TRANSPOSE_UP_TO and math.prod(dims[axis] for axis in axes) >= _TRANSPOSE_FROM_ROWS
+    kernel = unrolled if short else transposed if across_short_rows else reduce
     if opcode not in ("maximum", "minimum") or accumulator.kind != "f":
         return kernel
 

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from xla_runner.interpreter.graph import Kernel
-from xla_runner.literals.types import bits_of
+from xla_runner.literals.types import any_of, bits_of
 
 
 def _signed(x: Any) -> Any:
@@ -26,13 +26,13 @@ def maximum(x: Any, y: Any) -> Any:
     """NaN wins, and +0 is above -0."""
     result = np.maximum(x, y)
     zero = result == 0
-    return select(zero & (x == y), x + y, result) if zero.any() else result
+    return select(zero & (x == y), x + y, result) if any_of(zero) else result
 
 
 def minimum(x: Any, y: Any) -> Any:
     result = np.minimum(x, y)
     zero = result == 0
-    return select(zero & (x == y), -(-x - y), result) if zero.any() else result
+    return select(zero & (x == y), -(-x - y), result) if any_of(zero) else result
 
 
 def rectify(x: Any) -> Any:
@@ -105,7 +105,7 @@ def in_double(kernel: Kernel) -> Kernel:
 
 def patched(result: Any, where: Any, kernel: Kernel, *operands: Any) -> Any:
     """`result`, overwritten by a kernel that is evaluated only `where` it is wanted."""
-    if not where.any():
+    if not any_of(where):
         return result
     result = np.asarray(result)
     where = np.broadcast_to(where, result.shape)
