@@ -7,7 +7,7 @@ from typing import Any
 from xla_runner.errors import InputError, RunnerError
 from xla_runner.hlo.module import Module
 from xla_runner.limits import DEFAULT_TIMEOUT
-from xla_runner.platforms import gpu_targets, pjrt, registry, xla
+from xla_runner.platforms import gpu_targets, pjrt, registry, schemas, xla
 from xla_runner.platforms.base import Settings
 from xla_runner.worker import client
 
@@ -47,6 +47,7 @@ def _compile_for(target: str, module: Module, platform: str, settings: Settings)
     module.require_constants()
     # With no client there are no devices to count.
     overrides, kind = xla.flags_for(module, settings, maker.kind_of_worker(module, detail)._replace(devices=1))
+    schemas.require_known_fields(module, kind)
     request = pjrt.compile_request(module, kind, overrides, xla.skips_passes(module, settings), assigns_devices=True)
     del request["layouts"]
     timeout = max(settings.timeout, DEFAULT_TIMEOUT)

@@ -1,28 +1,23 @@
 """XLA's flags, by the schema of the very library that is to take them. Each release has other ones."""
 
 import difflib
-import mmap
 import re
 from collections.abc import Mapping
-from contextlib import suppress
-from functools import cache
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
-from google.protobuf import descriptor_pb2, descriptor_pool, message_factory, text_format
+from google.protobuf import text_format
 from google.protobuf.descriptor import FieldDescriptor
 from google.protobuf.message import DecodeError
 
 from xla_runner.errors import InputError, RunnerError
 from xla_runner.hlo import debug_options
 from xla_runner.literals import wire
+from xla_runner.platforms import schemas
 from xla_runner.worker import client, environment, launch
 from xla_runner.worker.launch import WorkerKind
 
 Typed: TypeAlias = str | bool | int
 
-# How the descriptor of xla.proto begins, which protobuf compiles into every build of XLA.
-_DESCRIPTOR_START = b"\n\rxla/xla.proto\x12\x03xla"
-_LONGEST_DESCRIPTOR = 1 << 20
 _TRUTH = {"true": True, "1": True, "false": False, "0": False}
 _NUMBERS: dict[int, tuple[type, str]] = {
     FieldDescriptor.CPPTYPE_INT32: (int, "a whole number"),
@@ -36,55 +31,12 @@ _DEBUG_OPTIONS = 3
 _STRING, _BOOL, _INTEGER = 1, 2, 3
 
 
-def _mapped(path: str) -> mmap.mmap:
-    with open(path, "rb") as file:
-        return mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ)
-
-
-@cache
-def _library(kind: WorkerKind) -> str:
-    return str(client.call("library", "starting", kind)["path"])
-
-
-@cache
-def _debug_options_class(library: str) -> Any:
-    """None for a plugin that is not built on XLA."""
-    with _mapped(library) as contents:
-        start = contents.find(_DESCRIPTOR_START)
-        if start < 0:
-            return None
-        from_start = memoryview(contents[start : start + _LONGEST_DESCRIPTOR])
-    pieces: wire.Chunks = []
-    # The zero byte that follows it is no field.
-    with suppress(InputError):
-        for number, kind, payload in wire.fields(from_start):
-            pieces += wire.delimited(number, [payload]) if kind == wire.DELIMITED else []
-    schema = descriptor_pb2.FileDescriptorProto.FromString(b"".join(pieces))
-    schema.ClearField("dependency")
-    own_types = {each.name for each in schema.message_type} | {each.name for each in schema.enum_type}
-    for message in schema.message_type:
-        _make_foreign_fields_opaque(message, own_types)
-    pool = descriptor_pool.DescriptorPool()
-    pool.Add(schema)
-    return message_factory.GetMessageClass(pool.FindMessageTypeByName("xla.DebugOptions"))
-
-
-def _make_foreign_fields_opaque(message: descriptor_pb2.DescriptorProto, own_types: set[str]) -> None:
-    """So that no other schema is needed."""
-    for field in message.field:
-        if field.type_name and field.type_name.removeprefix(".xla.").partition(".")[0] not in own_types:
-            field.type = field.TYPE_INT32 if field.type == field.TYPE_ENUM else field.TYPE_BYTES
-            field.ClearField("type_name")
-    for inner in message.nested_type:
-        _make_foreign_fields_opaque(inner, own_types)
-
-
 def typed(flags: Mapping[str, str], kind: WorkerKind) -> tuple[dict[str, Typed], WorkerKind]:
     """The flags that one compilation can override, and the kind of worker whose XLA_FLAGS holds the others."""
     if not flags:
         return {}, kind
-    library = _library(kind)
-    options = _debug_options_class(library)
+    library = schemas.library_of(kind)
+    options = schemas.debug_options_class(library)
     if options is None:
         return {name: _by_spelling(value) for name, value in flags.items()}, kind
     fields = options.DESCRIPTOR.fields_by_name
@@ -103,10 +55,8 @@ def typed(flags: Mapping[str, str], kind: WorkerKind) -> tuple[dict[str, Typed],
 
 def _require_known(name: str, library: str, known: list[str]) -> None:
     # A TPU's compiler has flags of its own beside the debug options.
-    if name.startswith(("xla_tpu_", "xla_jf_", "xla_sc_", "xla_msa_")) or "libtpu" in library:
-        with _mapped(library) as contents:
-            if contents.find(name.encode() + b"\0") >= 0:
-                return
+    if "libtpu" in library and schemas.mentions(library, name):
+        return
     similar = difflib.get_close_matches(name, known, n=1, cutoff=0.8)
     raise InputError(f"this XLA has no flag {name}" + (f"; did you mean {similar[0]}?" if similar else ""))
 
@@ -170,7 +120,7 @@ def _override_as_text(override: memoryview) -> str:
 
 def of_compile_options(serialized: bytes) -> tuple[dict[str, str], dict[str, str]]:
     """All debug options of a binary CompileOptionsProto that jaxlib knows, and those that override them."""
-    options = _debug_options_class(_library(launch.DEFAULT))
+    options = schemas.debug_options_class(schemas.library_of(launch.DEFAULT))
     if options is None:
         raise RunnerError("this jaxlib does not hold the schema of XLA's debug options")
     debug = [each for build in _inside(serialized, BUILD_OPTIONS) for each in _inside(build, _DEBUG_OPTIONS)]

@@ -9,7 +9,7 @@ from xla_runner.hlo import sharding
 from xla_runner.hlo.module import Module
 from xla_runner.literals.shapes import ArrayShape
 from xla_runner.literals.types import Array
-from xla_runner.platforms import flags
+from xla_runner.platforms import flags, schemas
 from xla_runner.platforms.base import Arguments, Capabilities, Settings
 from xla_runner.platforms.hosted import HostedExecutable
 from xla_runner.proto.xla_data_pb2 import OpSharding
@@ -36,6 +36,7 @@ class XlaExecutable(HostedExecutable):
     def __init__(self, module: Module, settings: Settings, kind: WorkerKind) -> None:
         self._exact = skips_passes(module, settings)
         self._flags, kind = flags_for(module, settings, kind)
+        schemas.require_known_fields(module, kind)
         super().__init__(module, settings, kind)
 
     @abstractmethod
