@@ -9,8 +9,12 @@ import pytest
 
 import xla_runner
 from tests.helpers import ADD, array, assert_passes, assert_same, evaluate, hlo
+from xla_runner.checking import conversion
+from xla_runner.checking.options import Options
+from xla_runner.checking.trial import Trial
 from xla_runner.errors import RunnerError
-from xla_runner.hlo import loading, round_trip
+from xla_runner.hlo import editing, loading, round_trip
+from xla_runner.proto.hlo_pb2 import CONVOLUTION_KIND_DGRAD
 
 X = array([1, 2, 3, 4], "f32")
 HAS_IREE = pytest.mark.skipif(not importlib.util.find_spec("iree"), reason="the iree extra is not installed")
@@ -114,3 +118,51 @@ def test_a_module_for_a_gpu_is_called_so():
     fusion = 'fusion(a), kind=kCustom, calls=f, backend_config={"fusion_backend_config":{"kind":"__triton_gemm"}}'
     module = f"HloModule m\n{product}\nENTRY e {{ a = f32[4,4] parameter(0) g = f32[4,4] {fusion} }}"
     assert "the backend config of g is meant for a GPU" in xla_runner.check(module).reason
+
+
+@pytest.mark.parametrize("name", ["undotted", "chlo.erf"])
+def test_a_composite_means_its_decomposition_whatever_its_name(name):
+    call = f"call(p), to_apply=f, {COMPOSITE.replace('my.op', name)}"
+    assert_passes(f"HloModule m\n{SINE.format(name='f')}\nENTRY e {{ p = f32[4] parameter(0) c = f32[4] {call} }}")
+
+
+def test_a_constant_tuple_compiles():
+    got = evaluate(hlo("c = (f32[4], (s32[]), ()) constant(({1, 2, 3, 4}, (3), ()))"), platform="cpu")
+    assert_same(got, (X, (array(3, "s32"),), ()))
+
+
+def test_a_convolution_may_mix_integer_types():
+    module = hlo(
+        """x = s8[1,2,1] parameter(0) k = u8[2,1,1] parameter(1)
+        r = s32[1,1,1] convolution(x, k), window={size=2}, dim_labels=b0f_0io->b0f"""
+    )
+    assert evaluate(module, [[[-100], [1]]], [[[200]], [[3]]], platform="cpu").item() == -19997
+
+
+def test_a_kind_of_convolution_that_reverses_its_kernel_is_not_dropped():
+    body = """x = f32[1,2,1] parameter(0) k = f32[2,1,1] parameter(1)
+        r = f32[1,1,1] convolution(x, k), window={size=2}, dim_labels=b0f_0io->b0f"""
+    proto = editing.copy_of(loading.load(hlo(body)))
+    proto.computations[0].instructions[-1].conv_kind = CONVOLUTION_KIND_DGRAD
+    assert evaluate(proto, [[[1], [2]]], [[[10]], [[1]]], platform="cpu").item() == 21
+
+
+def test_constants_that_the_conversion_would_abort_on_are_kept_from_it():
+    module = hlo("a = s32[2] constant({1, -2147483648}) b = s32[2] constant({0, -1}) r = s32[2] divide(a, b)")
+    assert evaluate(module, platform="cpu").tolist() == [-1, -(2**31)]
+
+
+def test_a_module_that_the_conversion_refuses_is_not_held_against_the_compiler():
+    report = xla_runner.check(hlo("x = f32[4] parameter(0) y = bf16[4] parameter(1) r = f32[4] add(x, y)"))
+    assert "conversion of the module to that and back failed before any of XLA's passes ran" in report.reason
+
+
+def test_a_conversion_that_changes_the_meaning_is_named(monkeypatch):
+    honest = round_trip.program
+    monkeypatch.setattr(round_trip, "program", lambda module: honest(loading.load(ADD.replace("add(", "subtract("))))
+    with Trial(loading.load(ADD), Options()) as trial:
+        outcome = trial.run([[X, X]])
+        assert outcome.verdict == "mismatch"
+        assert "conversion of the module to StableHLO and back" in conversion.faults(trial, outcome)[0]
+        monkeypatch.undo()
+        assert conversion.faults(trial, outcome) == []

@@ -4,8 +4,8 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from xla_runner.hlo import editing, flattening, normalising
-from xla_runner.hlo.module import SOURCE_MARK, Instruction, Module, source_line
+from xla_runner.hlo import curing, editing, flattening, normalising
+from xla_runner.hlo.module import SOURCE_MARK, Module, source_line
 from xla_runner.limits import DEFAULT_TIMEOUT
 from xla_runner.literals import shapes
 from xla_runner.literals.shapes import ArrayShape
@@ -32,26 +32,16 @@ def holds_chlo(module: Module) -> bool:
 
 
 def prepared(module: Module) -> Module:
-    """With names and annotations changed so that it survives the conversion. None of them affects what is computed."""
+    """Changed so that it survives the conversion, in no way that affects what is computed."""
     module = module.replace(stablehlo=None)
     shardy = uses_shardy(module)
     if module.proto.input_output_alias.entries or module.proto.buffer_donor.entries:
         # The conversion flattens tuples, but not the aliases into them.
         module = flattening.flattened(module)
     proto = editing.copy_of(module)
-    proto.ClearField("original_value_recovery_table")
+    curing.cure(proto, module)
     for computation in proto.computations:
-        if computation.name == "main" and computation.id != proto.entry_computation_id:
-            # In StableHLO that name makes a function the entry.
-            computation.name = f"main.callee.{computation.id}"
         for each in computation.instructions:
-            each.ClearField("original_value")
-            if each.is_composite and not _composite_survives(module, each):
-                each.is_composite = False
-                each.ClearField("frontend_attributes")
-            if each.opcode == "mulhi":
-                # Not every jaxlib can convert the opcode, but each has CHLO's op.
-                each.opcode, each.custom_call_target = "custom-call", "chlo.mulhi"
             if shardy:
                 # A GSPMD sharding beside Shardy's own makes XLA switch Shardy off.
                 each.ClearField("sharding")
@@ -59,14 +49,6 @@ def prepared(module: Module) -> Module:
             if source := source_line(module, each):
                 each.metadata.op_name = f"{each.metadata.op_name or each.name}{SOURCE_MARK}{source}"
     return module.replace(proto=proto)
-
-
-def _composite_survives(module: Module, call: Instruction) -> bool:
-    """The conversion flattens tuples in the decomposition alone, and knows no other dialect's attributes."""
-    signature = module.called(call)[0].program_shape
-    has_tuples = any(each.tuple_shapes for each in (*signature.parameters, call.shape))
-    attributes = call.frontend_attributes.map.get("composite.attributes", "#")
-    return not has_tuples and not re.search("[#!]", attributes)
 
 
 def losses(module: Module, compiler: str = "XLA") -> list[str]:

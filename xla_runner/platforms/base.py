@@ -78,6 +78,10 @@ class Executable(ABC):
     def start(self, arguments: Arguments) -> Pending:
         """Begin one execution on arguments that fit the module, and never write to them."""
 
+    def as_converted(self) -> Module | None:
+        """The HLO that XLA's passes began with, if a conversion made it and the platform shows it."""
+        return None
+
     def inspect(self) -> dict[str, Any] | None:
         """The optimised module, serialised, and the compiler's memory statistics, if the platform shows them."""
         return None

@@ -4,8 +4,8 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from xla_runner.errors import InputError, RunnerError
-from xla_runner.hlo import flattening, round_trip, verification
+from xla_runner.errors import CrashError, InputError, RunnerError, TimeLimitError
+from xla_runner.hlo import curing, flattening, round_trip, verification
 from xla_runner.hlo.module import Module
 from xla_runner.literals.types import Array
 from xla_runner.platforms.base import Arguments, Settings
@@ -14,12 +14,14 @@ from xla_runner.platforms.xla import XlaExecutable
 from xla_runner.proto.xla_data_pb2 import OpSharding
 from xla_runner.worker.launch import WorkerKind
 
+_MLIR_PLACE = re.compile(r"<unknown>:0: error: ")
 _GPU_CONFIG = re.compile(rb"operation_queue_id|(?:fusion|gemm|collective|cudnn_\w+)_backend_config")
 _GPU_TARGET = re.compile(r"__(?:cublas|cudnn|gpu)\$|__cub\$|xla\.gpu\.|(?:cu|hip)(?:solver|sparse)?_|mosaic_gpu")
 
 
 class CpuExecutable(XlaExecutable):
     def __init__(self, module: Module, settings: Settings, detail: str) -> None:
+        self._to_convert = module
         super().__init__(module, settings, WorkerKind(python_of(detail, "cpu"), "cpu", module.devices))
         self.converts = not self._exact
         self.notes = round_trip.losses(module) if self.converts else []
@@ -29,12 +31,12 @@ class CpuExecutable(XlaExecutable):
         counts = {"replicas": module.replicas, "partitions": module.partitions, "flags": self._flags}
         if not self._exact:
             shardy = round_trip.uses_shardy(module)
-            return {"program": round_trip.program(module), "exact": None, "shardy": shardy, **counts}
+            return {"program": round_trip.program(self._to_convert), "exact": None, "shardy": shardy, **counts}
         flat = flattening.flattened(round_trip.as_hlo(module))
         stub = round_trip.program(module.replace(proto=flattening.stub_for(flat)))
         return {"program": stub, "exact": flat.proto.SerializeToString(), "shardy": False, **counts}
 
-    def _explained(self, error: RunnerError) -> RunnerError:
+    def _explained(self, error: RunnerError) -> RunnerError | None:
         if isinstance(error, InputError):
             return error
         if culprit := _meant_for_a_gpu(self._module):
@@ -42,7 +44,12 @@ class CpuExecutable(XlaExecutable):
             return RunnerError(
                 f"{culprit} is meant for a GPU, so run the module on platform gpu or interpreter. XLA:CPU says: {cause}"
             )
-        return (self.converts and self._fault_of_conversion()) or error
+        fault = self._fault_of_conversion() if self.converts else None
+        may_be_folding = isinstance(fault, CrashError | TimeLimitError) and type(fault) is type(error)
+        if may_be_folding and not self._module.stablehlo and self._to_convert is self._module:
+            self._to_convert = curing.with_constants_behind_calls(self._module)
+            return None
+        return fault or error
 
     def _fault_of_conversion(self) -> RunnerError | None:
         """What stopped the module before XLA's compiler got it, if anything did."""
@@ -51,14 +58,18 @@ class CpuExecutable(XlaExecutable):
         else:
             step = "jaxlib compiles only StableHLO, and its conversion of the module to that and back"
         try:
-            converted = round_trip.as_converted(self._module, self._kind, self._compile_timeout)
+            converted = round_trip.as_converted(self._to_convert, self._kind, self._compile_timeout)
         except RunnerError as error:
-            return type(error)(f"{step} failed before any of XLA's passes ran: {error}")
+            cause = _MLIR_PLACE.sub("", str(error).partition("\n")[0]).replace("XLA ", "it ", bool(error.status))
+            return type(error)(f"{step} failed before any of XLA's passes ran: {cause}")
         try:
             verification.verify(converted)
         except InputError as error:
-            return RunnerError(f"{step} made an {error}")
+            return RunnerError(f"{step} made an {str(error).splitlines()[0]}")
         return None
+
+    def as_converted(self) -> Module | None:
+        return round_trip.as_converted(self._to_convert, self._kind, self._compile_timeout) if self.converts else None
 
     def inspect(self) -> dict[str, Any]:
         answer: dict[str, Any] = self._request("inspect", "describing the executable")()

@@ -63,8 +63,8 @@ class HostedExecutable(Executable):
     def _compile_request(self) -> dict[str, Any]:
         """The arguments of the worker's `compile`."""
 
-    def _explained(self, error: RunnerError) -> RunnerError:
-        """What to raise for a compilation that failed."""
+    def _explained(self, error: RunnerError) -> RunnerError | None:
+        """What to raise for a compilation that failed, or None if the next request is another and may succeed."""
         return error
 
     @property
@@ -105,11 +105,14 @@ class HostedExecutable(Executable):
     def _compiled(self) -> dict[str, Any]:
         """What the compiler said of the executable."""
         self._once_there(lambda each: each.about.wait())
-        if not self._failure:
+        while not self._failure:
+            attempt = self._compilation
             try:
                 answer: dict[str, Any] = self._once_there(lambda each: (each.about.wait(), each.compiled.wait())[1])
             except RunnerError as error:
                 self._failure = self._explained(error)
+                if not self._failure:
+                    self._compile_again(attempt)
             else:
                 return answer
         raise self._failure
