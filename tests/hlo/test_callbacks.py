@@ -14,7 +14,7 @@ def saved(function, dialect):
     return lowered.as_text() if dialect == "stablehlo" else lowered.compiler_ir("hlo").as_hlo_text(True)
 
 
-@pytest.mark.parametrize("dialect", ["hlo"])
+@pytest.mark.parametrize("dialect", ["hlo", "stablehlo"])
 @pytest.mark.parametrize("ordered", [False, True])
 def test_prints_are_ignored(dialect, ordered):
     def function(x):

@@ -39,6 +39,7 @@ def fingerprint(module: Module) -> str:
         hashes: dict[int, str] = {}
         for each in computation.instructions:
             attributes = [pair for pair in _canonical(each) if not _is_default_precision(pair)]
+            attributes += [("comparison_order", "WEAK")] * (each.comparison_order == "WEAK")
             operands = [hashes[number] for number in each.operand_ids]
             called = [computations[number] for number in each.called_computation_ids]
             hashes[each.id] = _digest(attributes, each.comparison_type == "TOTALORDER", operands, called)

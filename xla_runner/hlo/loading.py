@@ -9,20 +9,20 @@ from typing import TypeAlias
 from google.protobuf.message import DecodeError, Message
 
 from xla_runner import files
-from xla_runner.errors import InputError, RunnerError, located
+from xla_runner.errors import InputError, located
 from xla_runner.hlo import editing, embedded, normalising, text, verification
 from xla_runner.hlo.module import Module
 from xla_runner.hlo.reading import Reading
 from xla_runner.literals import messages, printing, snapshots
 from xla_runner.literals.records import Iteration
 from xla_runner.proto.hlo_pb2 import HloModuleProto, HloProto, HloSnapshot, HloUnoptimizedSnapshot
-from xla_runner.worker import client
+from xla_runner.stablehlo import configs
+from xla_runner.worker.mlir_names import BYTECODE
 
 # A path, a module's text or bytes, one of XLA's messages, or a module that is already loaded.
 Source: TypeAlias = "os.PathLike[str] | str | bytes | Message | Module"
 
 FORMATS = ("hlo", "stablehlo", "pb", "pbtxt")
-_MLIR_BYTECODE = b"ML\xefR"
 _CONTAINERS = (HloModuleProto, HloProto, HloSnapshot, HloUnoptimizedSnapshot)
 
 
@@ -48,7 +48,9 @@ def load(source: Source, reading: Reading = _BY_CONTENT) -> Module:
         return source
     module = load_unverified(source, reading)
     with located(name_of(source)):
-        return verification.verify(module)
+        configs.prepare(call.backend_config for call in module.find("custom-call"))
+        # MLIR has its own verifier, and what XLA refuses may be for another compiler.
+        return module if module.from_mlir else verification.verify(module)
 
 
 def load_unverified(source: Source, reading: Reading = _BY_CONTENT) -> Module:
@@ -87,7 +89,7 @@ def _decode(data: memoryview, reading: Reading, name: str) -> Module:
     if form not in (None, *FORMATS):
         raise InputError(f"there is no module format {form!r}; choose from {', '.join(FORMATS)}")
     counts: tuple[int | None, int | None] = None, None
-    mlir, literals = None, None
+    literals, source = None, None
     if form != "pb" and files.is_text(data):
         parts = embedded.modules_in(files.as_text(data))
         if len(parts) != 1:
@@ -96,8 +98,8 @@ def _decode(data: memoryview, reading: Reading, name: str) -> Module:
             )
         source = parts[0].source
         if form == "stablehlo" or (form is None and text.is_mlir(source)):
-            mlir = source.encode()
-        elif form != "hlo" and (message := messages.parse(source, _CONTAINERS)):
+            return _decode_mlir(source, reading, name)
+        if form != "hlo" and (message := messages.parse(source, _CONTAINERS)):
             data, literals = _unwrap(memoryview(message.SerializeToString()))
         elif form == "pbtxt":
             raise InputError("it is not a module or a snapshot in protobuf's text format")
@@ -108,20 +110,25 @@ def _decode(data: memoryview, reading: Reading, name: str) -> Module:
     elif form != "stablehlo" and (snapshot := snapshots.read(data)):
         data, literals = snapshot
     else:
-        mlir = _bytecode_in(data)
-    if mlir is not None:
-        data, counts = _from_mlir(mlir, reading.function)
+        return _decode_mlir(data, reading, name)
     try:
         proto = HloModuleProto.FromString(bytes(data))
     except DecodeError:
         raise InputError("its HloModuleProto is damaged") from None
     verification.check_structure(proto)
+    normalising.assume_stable_top_k(proto, source)
     normalising.normalise(proto)
     normalising.drop_prints(proto)
-    module = Module(proto, proto.name if name == "<module>" else name, literals=literals, from_mlir=mlir is not None)
-    if mlir is None and reading.function not in (None, "main"):
+    module = Module(proto, proto.name if name == "<module>" else name, literals=literals)
+    if reading.function not in (None, "main"):
         module = _with_entry(module, reading.function or "")
     return normalising.with_device_counts(module, reading.replicas or counts[0], reading.partitions or counts[1])
+
+
+def _decode_mlir(source: str | memoryview, reading: Reading, name: str) -> Module:
+    from xla_runner.hlo import from_mlir
+
+    return from_mlir.load(source, reading, None if name == "<module>" else name)
 
 
 def _unwrap(data: memoryview) -> tuple[memoryview, Iteration | None]:
@@ -129,25 +136,6 @@ def _unwrap(data: memoryview) -> tuple[memoryview, Iteration | None]:
     if snapshot is None:
         raise InputError("it holds no computation")
     return snapshot
-
-
-def _bytecode_in(data: memoryview) -> bytes:
-    """MLIR bytecode, alone or as the byte vector inside what jax.export serialises."""
-    whole = bytes(data)
-    start = whole.find(_MLIR_BYTECODE)
-    if start < 0:
-        raise InputError("it is not a module in any known format, or it is cut short")
-    return whole[start : start + int.from_bytes(whole[start - 4 : start], "little")] if start >= 4 else whole
-
-
-def _from_mlir(source: bytes, function: str | None) -> tuple[memoryview, tuple[int | None, int | None]]:
-    try:
-        answer = client.call("from_mlir", "reading the MLIR", source=source, function=function)
-    except RunnerError as error:
-        if found := re.search(r'"?-"?:(\d+):(\d+)\)?: (?:error: )?(.*)', str(error)):
-            raise InputError(f"line {found[1]}, column {found[2]}: {found[3][:300]}") from None
-        raise
-    return memoryview(answer["module"]), (answer.get("replicas"), answer.get("partitions"))
 
 
 def _with_entry(module: Module, function: str) -> Module:
@@ -180,7 +168,7 @@ def holds_module(path: Path) -> bool:
     with located(path):
         data = _read(path)
         if not files.is_text(data):
-            return snapshots.read(data) is not None or bool(re.search(_MLIR_BYTECODE, data[:65536]))
+            return snapshots.read(data) is not None or bool(re.search(BYTECODE, data))
         start = next(
             (text.without_leading_comments(each.content) for each in embedded.modules_in(files.as_text(data))), ""
         )

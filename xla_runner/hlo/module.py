@@ -5,20 +5,22 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from xla_runner.errors import InputError
 from xla_runner.literals import shapes
 from xla_runner.literals.records import Iteration
 from xla_runner.literals.shapes import Shape
 from xla_runner.proto.hlo_pb2 import HloComputationProto, HloInstructionProto, HloModuleProto
+from xla_runner.worker.mlir_names import ELIDED as ELIDED
 from xla_runner.worker.mlir_names import PYTHON_CALLBACK
+
+if TYPE_CHECKING:
+    from xla_runner.stablehlo.checks import Check
 
 Instruction: TypeAlias = HloInstructionProto
 Computation: TypeAlias = HloComputationProto
 
-# The custom call that stands for a constant which the text gave as {...}.
-ELIDED = "xla_runner.elided_constant"
 # In an op's name, what precedes a source line that has no other place.
 SOURCE_MARK = " @source "
 _SHARDING_TARGETS = ("Sharding", "SPMD", "xla.sdy.")
@@ -37,18 +39,18 @@ class Module:
     # It was read from StableHLO or another MLIR dialect.
     from_mlir: bool = False
     # The user's own StableHLO as text, changed only as running it needs. Back ends that take StableHLO get this.
-    # Its `main` takes and returns the leaves of this module's parameters and result.
     stablehlo: bytes | None = None
     # What the source calls each leaf of the result, such as result['loss']: "" for one without a name, () for all.
     result_names: tuple[str, ...] = ()
+    # What one of StableHLO's own tests expects of the result.
+    checks: "tuple[Check, ...]" = ()
     # What a report should say about how the module was read.
     notes: tuple[str, ...] = ()
 
     def replace(self, **changes: Any) -> "Module":
         if "proto" in changes:
             # An edited module is no longer the program that the user wrote.
-            changes.setdefault("stablehlo", None)
-            changes.setdefault("result_names", ())
+            changes = {"stablehlo": None, "result_names": (), "checks": (), **changes}
         return dataclasses.replace(self, **changes)
 
     @cached_property

@@ -1,5 +1,7 @@
 """Making a proto mean the same to every XLA release, and finding how many devices it needs."""
 
+import re
+
 from xla_runner import limits
 from xla_runner.errors import InputError
 from xla_runner.hlo import groups, sharding
@@ -9,6 +11,8 @@ from xla_runner.literals.shapes import ArrayShape
 from xla_runner.proto.hlo_pb2 import HloModuleProto
 from xla_runner.proto.xla_data_pb2 import TOKEN
 from xla_runner.worker.mlir_names import PYTHON_CALLBACK
+
+_UNSTABLE_TOP_K = re.compile(r"\btopk\(.*\bis_stable\s*=\s*false")
 
 
 def normalise(proto: HloModuleProto) -> None:
@@ -25,14 +29,26 @@ def normalise(proto: HloModuleProto) -> None:
                     operand = instructions[each.operand_ids[0]].shape.element_type
                     if types.from_number(operand).is_inexact:
                         each.comparison_type = "TOTALORDER"
-            elif opcode == "topk":
-                each.is_stable = True
+            elif opcode == "parameter" and "\\'" in each.metadata.op_name:
+                # JAX escapes the names of its arguments once more than XLA's parser undoes.
+                each.metadata.op_name = each.metadata.op_name.replace("\\'", "'")
             if each.HasField("backend_config_payload"):
                 payload = each.backend_config_payload
                 if payload.HasField("id") and not 0 <= payload.id < len(proto.payloads):
                     raise InputError(f"{each.name}: its backend config is missing")
                 each.backend_config = proto.payloads[payload.id] if payload.HasField("id") else payload.value
                 each.ClearField("backend_config_payload")
+
+
+def assume_stable_top_k(proto: HloModuleProto, text: str | None) -> None:
+    """Top-k was always stable before XLA had a field for it. `text` is what the proto was read from."""
+    instructions = [each for computation in proto.computations for each in computation.instructions]
+    top_ks = [each for each in instructions if each.opcode == "topk"]
+    if not top_ks or (text and _UNSTABLE_TOP_K.search(text)):
+        return
+    if not any(each.is_stable for each in top_ks) and not any(each.comparison_order for each in instructions):
+        for each in top_ks:
+            each.is_stable = True
 
 
 def drop_prints(proto: HloModuleProto) -> None:

@@ -25,6 +25,8 @@ def hlo_text(module: Module) -> str:
 
 def stablehlo_text(module: Module) -> str:
     module.require_constants()
+    if module.stablehlo:
+        return module.stablehlo.decode()
     if module.is_optimized:
         raise InputError("an optimised module depends on its layouts, which StableHLO cannot hold")
     serialized = round_trip.prepared(module).proto.SerializeToString()
