@@ -95,11 +95,6 @@ class Adapter:
         computation = runtime.mlir.mlir_module_to_xla_computation(_for_jaxlib(**program), False, False)
         return computation.as_serialized_hlo_module_proto()
 
-    def from_mlir(self, source: bytes, function: str | None) -> dict[str, Any]:
-        bytecode, counts = import_module("xla_runner.worker.mlir").select_entry(source, function)
-        computation = runtime.mlir.mlir_module_to_xla_computation(bytecode, False, False)
-        return {"module": computation.as_serialized_hlo_module_proto(), **counts}
-
     def mlir(self, action: str, **arguments: Any) -> Any:
         """One of the requests in worker/mlir.py, which is imported only when it is needed."""
         return getattr(import_module("xla_runner.worker.mlir"), action)(**arguments)
@@ -217,14 +212,19 @@ def _for_jaxlib(code: bytes, is_hlo: bool, may_be_nested: bool) -> Any:
     release = tuple(int(part) for part in version.__version__.split(".")[:2])
     lacks_opcodes = release < _HAS_NEW_OPCODES
     # A false hit only costs a parse.
-    suspects = (b"chlo.", *((b"acos", b"asin", b"atanh", b"cosh", b"sinh") if lacks_opcodes else ()))
-    if not may_be_nested and not ((is_hlo or b"mhlo" in code) and any(each in code for each in suspects)):
+    suspects = (b"chlo.", b"ApproxTopK", *((b"acos", b"asin", b"atanh", b"cosh", b"sinh") if lacks_opcodes else ()))
+    is_quantised = b"!quant." in code
+    if not (may_be_nested or is_quantised) and not (
+        (is_hlo or b"mhlo" in code) and any(each in code for each in suspects)
+    ):
         return code
     rewriting = _rewriting()
     with rewriting.opened(code) as parsed:
         rewriting.restore_chlo(parsed, rewriting.NEW_OPCODES if lacks_opcodes else ())
         if may_be_nested:
             rewriting.flatten_signature(parsed)
+        if is_quantised:
+            rewriting.lower_quantisation(parsed)
         return rewriting.as_bytecode(parsed)
 
 

@@ -1,6 +1,5 @@
 """The few changes that StableHLO needs on its way to a back end. None of them folds or expands an op."""
 
-import io
 import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -8,8 +7,12 @@ from typing import Any
 
 from jaxlib import _jax as runtime
 from jaxlib.mlir import ir
-from jaxlib.mlir._mlir_libs import _jax_mlir_ext
-from jaxlib.mlir.dialects import chlo, mhlo, sdy, stablehlo
+from jaxlib.mlir.dialects import stablehlo
+
+from xla_runner.worker import mlir_parsing
+from xla_runner.worker.mlir_parsing import as_bytecode as as_bytecode
+from xla_runner.worker.mlir_parsing import as_text as as_text
+from xla_runner.worker.mlir_preparing import lower_quantisation as lower_quantisation
 
 # Opcodes of HLO that StableHLO lacks, and CHLO has under the same name.
 NEW_OPCODES = ("acos", "acosh", "asin", "asinh", "atanh", "cosh", "sinh")
@@ -18,30 +21,8 @@ _ALIASING = ("tf.aliasing_output", "jax.buffer_donor")
 
 @contextmanager
 def opened(code: bytes) -> Iterator[Any]:
-    registry = ir.DialectRegistry()
-    _jax_mlir_ext.register_dialects(registry)
-    with ir.Context() as context, ir.Location.unknown():
-        context.append_dialect_registry(registry)
-        context.load_all_available_dialects()
-        context.allow_unregistered_dialects = True
-        mhlo.register_mhlo_dialect(context)
-        for dialect in (chlo, sdy, stablehlo):
-            dialect.register_dialect(context)
-        if code.startswith(b"ML\xefR") and b"StableHLO_v" in code[:32]:
-            upgraded = runtime.mlir.deserialize_portable_artifact(code, context)
-            yield ir.Module.parse(upgraded) if isinstance(upgraded, str | bytes) else upgraded
-        else:
-            yield ir.Module.parse(code)
-
-
-def as_bytecode(module: Any) -> bytes:
-    bytecode = io.BytesIO()
-    module.operation.write_bytecode(bytecode)
-    return bytecode.getvalue()
-
-
-def as_text(module: Any) -> bytes:
-    return str(module.operation.get_asm(enable_debug_info=True)).encode()
+    with mlir_parsing.fresh_context():
+        yield mlir_parsing.parse(code)
 
 
 def as_portable(module: Any, newest_readable: Sequence[int]) -> bytes:
@@ -90,6 +71,19 @@ def restore_chlo(module: Any, opcodes: Sequence[str] = ()) -> None:
         name = renamed.get(operation.name) or operation.attributes["call_target_name"].value
         if name.startswith("chlo.") and module.context.is_registered_operation(name):
             _rename(operation, name)
+        elif name == "ApproxTopK" and "mhlo.backend_config" not in operation.attributes:
+            _respell_approximate_top_k(operation)
+
+
+def _respell_approximate_top_k(call: Any) -> None:
+    """XLA expands it only as JAX writes it, which is not how it comes back from HLO."""
+    kept = {name: call.attributes[name] for name in ("call_target_name", "called_computations")}
+    kept["mhlo.backend_config"] = call.attributes["backend_config"]
+    if isinstance(whole := call.results[0].type, ir.TupleType):
+        parts = _before(call, call.name, _members(whole), call.operands, **kept)
+        _replace(call, _before(call, "stablehlo.tuple", [whole], parts))
+    else:
+        _rename(call, call.name, **kept)
 
 
 def _pass_operand(operation: Any) -> None:
