@@ -31,7 +31,6 @@ def load(source: str | memoryview, reading: Reading, name: str | None) -> Module
     program = Program(answer["program"], printable(re.sub(r"#\d+$", "", name or "")))
     proto = translation.translate(program, answer["entry"])
     verification.check_structure(proto)
-    normalising.normalise(proto)
     if answer["placed"]:
         notes.append("the layouts and memory kinds that its arguments ask for are left out")
     module = Module(

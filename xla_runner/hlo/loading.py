@@ -116,8 +116,7 @@ def _decode(data: memoryview, reading: Reading, name: str) -> Module:
     except DecodeError:
         raise InputError("its HloModuleProto is damaged") from None
     verification.check_structure(proto)
-    normalising.assume_stable_top_k(proto, source)
-    normalising.normalise(proto)
+    normalising.normalise(proto, source)
     normalising.drop_prints(proto)
     module = Module(proto, proto.name if name == "<module>" else name, literals=literals)
     if reading.function not in (None, "main"):

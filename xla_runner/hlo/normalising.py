@@ -15,8 +15,9 @@ from xla_runner.worker.mlir_names import PYTHON_CALLBACK
 _UNSTABLE_TOP_K = re.compile(r"\btopk\(.*\bis_stable\s*=\s*false")
 
 
-def normalise(proto: HloModuleProto) -> None:
-    """Spell, in place, what releases spell differently in every way that one of them reads."""
+def normalise(proto: HloModuleProto, text: str | None = None) -> None:
+    """Spell, in place, what releases spell differently in every way that one of them reads. `text` is its source."""
+    _assume_stable_top_k(proto, text)
     for computation in proto.computations:
         instructions = None
         for each in computation.instructions:
@@ -40,8 +41,8 @@ def normalise(proto: HloModuleProto) -> None:
                 each.ClearField("backend_config_payload")
 
 
-def assume_stable_top_k(proto: HloModuleProto, text: str | None) -> None:
-    """Top-k was always stable before XLA had a field for it. `text` is what the proto was read from."""
+def _assume_stable_top_k(proto: HloModuleProto, text: str | None) -> None:
+    """Top-k was always stable before XLA had a field for it."""
     instructions = [each for computation in proto.computations for each in computation.instructions]
     top_ks = [each for each in instructions if each.opcode == "topk"]
     if not top_ks or (text and _UNSTABLE_TOP_K.search(text)):

@@ -40,10 +40,13 @@ def stablehlo_text(module: Module) -> str:
 
 def contents(module: Module, path: Path, kind: str = "module", literals: Iteration | None = None) -> bytes:
     """What a file named `path` holds. `kind` chooses the message, if it is a protobuf."""
-    if path.suffix in (".hlo", ".txt"):
-        return hlo_text(module).encode()
     if path.suffix in MLIR_SUFFIXES:
         return stablehlo_text(module).encode()
+    if module.stablehlo:
+        # XLA's tools are to read the file, and our own reading has custom calls that only the reference knows.
+        module = round_trip.as_converted(module)
+    if path.suffix in (".hlo", ".txt"):
+        return hlo_text(module).encode()
     if path.suffix != ".pb" and messages.encoding_for(path) == "binary":
         raise InputError(f"{path.suffix or path} names no module format; use .hlo, .mlir, .pb, .pbtxt or .json")
     module.require_constants()

@@ -46,16 +46,15 @@ def check_structure(proto: HloModuleProto) -> None:
 
 def verify(module: Module) -> Module:
     """Run XLA's verifier. The result is the module, with a note if the verifier crashed."""
-    worker = client.worker(WorkerKind(devices=module.devices))
-    request = worker.submit(
-        "verify",
-        "verifying the module",
-        module=_behind_unused_call(module).SerializeToString(),
-        replicas=module.replicas,
-        partitions=module.partitions,
-    )
     try:
-        request.wait()
+        client.call(
+            "verify",
+            "verifying the module",
+            WorkerKind(devices=module.devices),
+            module=_behind_unused_call(module).SerializeToString(),
+            replicas=module.replicas,
+            partitions=module.partitions,
+        )
     except CrashError as crash:
         return module.replace(notes=(*module.notes, f"{crash}, so only the reference checked its shapes"))
     except RunnerError as error:

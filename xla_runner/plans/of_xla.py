@@ -2,13 +2,13 @@
 
 import re
 from collections import Counter
+from typing import Any
 
 from xla_runner.hlo import normalising
 from xla_runner.hlo.module import Computation, Instruction, Module, by_id, shape_of
 from xla_runner.literals import shapes
 from xla_runner.plans import describing
 from xla_runner.plans.describing import Describer
-from xla_runner.platforms.xla import XlaExecutable
 from xla_runner.proto.hlo_pb2 import HloModuleProto
 from xla_runner.proto.plan_pb2 import Memory, PlanGraph, PlanNode
 
@@ -16,12 +16,11 @@ _NESTING = ("while", "conditional", "call")
 _NO_WORK = ("parameter", "constant", "tuple", "get-tuple-element", "bitcast")
 
 
-def describe(executable: XlaExecutable) -> tuple[PlanGraph, Memory]:
-    facts = executable.inspect()
+def describe(facts: dict[str, Any], device: str) -> tuple[PlanGraph, Memory]:
     proto = HloModuleProto.FromString(facts.pop("module"))
     normalising.normalise(proto)
     module = Module(proto, proto.name)
-    return _Planner(module, executable.device).graph(module.entry), Memory(**facts)
+    return _Planner(module, device).graph(module.entry), Memory(**facts)
 
 
 class _Planner:

@@ -7,10 +7,7 @@ from xla_runner.hlo.module import Module
 from xla_runner.literals import shapes
 from xla_runner.plans import of_interpreter, of_xla
 from xla_runner.plans.plan import SCHEMA_VERSION, ExecutionPlan, walk
-from xla_runner.platforms import registry
 from xla_runner.platforms.base import Arguments, Executable
-from xla_runner.platforms.interpreter import InterpreterExecutable
-from xla_runner.platforms.xla import XlaExecutable
 from xla_runner.proto.plan_pb2 import Memory, Plan, PlanModel
 
 
@@ -30,10 +27,10 @@ def plan_of(module: Module, executable: Executable, platform: str, profile_on: A
     model = PlanModel(name=module.proto.name, platform=platform, batch_size=batch_size(module))
     if profile_on:
         model.run_seconds = min(_seconds(executable, profile_on) for _ in range(2))
-    if isinstance(executable, InterpreterExecutable):
-        graph, memory = of_interpreter.describe(executable.program, profile_on)
-    elif isinstance(executable, XlaExecutable) and registry.is_xla(platform):
-        graph, memory = of_xla.describe(executable)
+    if program := executable.interpreted:
+        graph, memory = of_interpreter.describe(program, profile_on)
+    elif facts := executable.inspect():
+        graph, memory = of_xla.describe(facts, executable.device)
     elif profile_on:
         return ExecutionPlan(Plan(schema_version=SCHEMA_VERSION, model=model))
     else:

@@ -24,8 +24,12 @@ _CHLO_CALLS = """_asin_acos_kernel atan bessel_i1e conj digamma erf_inv erfc is_
 _BROADCASTING = """add and atan2 compare complex divide maximum minimum multiply next_after or polygamma power remainder
     select shift_left shift_right_arithmetic shift_right_logical subtract xor zeta"""
 _BIT = BY_NAME["u1"]
-_ORDERS = {"TOTALORDER": "TOTAL", "WEAKORDER": "WEAK"}
-_USUAL_ORDERS = ("NOTYPE", "FLOAT", "SIGNED", "UNSIGNED")
+_ORDERS: dict[str, dict[str, str]] = {
+    **{kind: {} for kind in ("NOTYPE", "FLOAT", "SIGNED", "UNSIGNED")},
+    # Each release of XLA reads one of these two.
+    "TOTALORDER": {"comparison_type": "TOTALORDER", "comparison_order": "TOTAL"},
+    "WEAKORDER": {"comparison_order": "WEAK"},
+}
 
 
 def _as_stored(value: Array, element: ElementType) -> Array:
@@ -98,10 +102,10 @@ def _reduce_precision(b: Body, op: Op, x: Value) -> Value:
 @rule("compare", "comparison_direction compare_type", arithmetic=True)
 def _compare(b: Body, op: Op, lhs: Value, rhs: Value) -> Value:
     kind = op.fields.get("compare_type", "NOTYPE")
-    if kind not in (*_USUAL_ORDERS, *_ORDERS):
+    if kind not in _ORDERS:
         raise InputError(f"compare_type {kind} is not supported")
-    order: dict[str, Any] = {"comparison_order": _ORDERS[kind]} if kind in _ORDERS else {}
-    return b.add("compare", b.shape, [lhs, rhs], comparison_direction=op.fields["comparison_direction"], **order)
+    direction = op.fields["comparison_direction"]
+    return b.add("compare", b.shape, [lhs, rhs], comparison_direction=direction, **_ORDERS[kind])
 
 
 @rule("select clamp", arithmetic=True)

@@ -88,7 +88,11 @@ class Adapter:
             rewriting.remove_mhlo(parsed)
             if program["may_be_nested"]:
                 rewriting.flatten_signature(parsed)
-            return rewriting.as_portable(parsed, stablehlo_version) if stablehlo_version else rewriting.as_text(parsed)
+            if not stablehlo_version:
+                return rewriting.as_text(parsed)
+            if b"!quant." in program["code"]:
+                rewriting.lower_quantisation(parsed)
+            return rewriting.as_portable(parsed, stablehlo_version)
 
     def convert(self, program: dict[str, Any]) -> Any:
         """The HLO that XLA's passes start from, if they are given `program`."""
