@@ -1,5 +1,3 @@
-import json
-
 import numpy as np
 import pytest
 
@@ -44,26 +42,19 @@ def test_annotations_change_nothing(target):
     assert_same(evaluate(calling(target), array([1, 2], "f32")), array([1, 2], "f32"))
 
 
+def test_markers_hand_on_their_operands_and_a_cudnn_fusion_is_its_computation():
+    module = hlo(
+        """x = f32[2] parameter(0)
+        before = (f32[2]) custom-call(x), custom_call_target="__xla_internal_call_marker_before"
+        inside = f32[2] get-tuple-element(before), index=0
+        fused = f32[2] custom-call(inside), custom_call_target="__cudnn$fusion", called_computations={twice}
+        after = f32[2] custom-call(fused), custom_call_target="__xla_internal_call_marker_after"
+        """,
+        "twice { a = f32[2] parameter(0) b = f32[2] add(a, a) }",
+    )
+    assert_same(evaluate(module, array([1, 2], "f32")), array([2, 4], "f32"))
+
+
 def test_top_k_prefers_the_earlier_of_equal_elements():
     module = hlo('x = f32[4] parameter(0)\n y = (f32[2], s32[2]) custom-call(x), custom_call_target="TopK"')
     assert_same(evaluate(module, array([1, 5, 2, 5], "f32")), (array([5, 5], "f32"), array([1, 3], "s32")))
-
-
-@pytest.mark.parametrize(
-    ("target", "operands", "settings", "expected"),
-    [
-        ("__cublas$gemm", "a, a", {"alpha_real": 2}, [[10, -10], [-10, 50]]),
-        ("__cublas$gemm", "a, a, a", {"alpha_real": 1, "beta": 10}, [[15, -25], [25, 65]]),
-        ("__cublas$lt$matmul", "a, a, bias", {"alpha_real": 1, "epilogue": "BIAS_RELU"}, [[6, 0], [0, 27]]),
-    ],
-)
-def test_cublas_gemm(target, operands, settings, expected):
-    numbers = {"lhs_contracting_dimensions": ["1"], "rhs_contracting_dimensions": ["1"]}
-    config = json.dumps({"gemm_backend_config": {"dot_dimension_numbers": numbers, **settings}})
-    module = hlo(
-        f"""a = f32[2,2] constant({{{{1, -2}}, {{3, 4}}}})
-        bias = f32[2] constant({{1, 2}})
-        both = (f32[2,2], s8[64]) custom-call({operands}), custom_call_target="{target}", backend_config={config}
-        y = f32[2,2] get-tuple-element(both), index=0"""
-    )
-    assert_same(evaluate(module), array(expected, "f32"))

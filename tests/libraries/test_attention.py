@@ -1,10 +1,12 @@
 """Arrays here are [batch, token, head, feature]. They are in f32, so that the least slip shows."""
 
+import json
+
 import numpy as np
 import pytest
 
 import xla_runner
-from tests.helpers import array
+from tests.helpers import array, evaluate, hlo
 from tests.libraries.calls import WORKSPACE, assert_close, call, like, module, normal, slopes
 from tests.verdicts.judge import Judge, changed
 from xla_runner.interpreter.libraries import attention
@@ -22,10 +24,10 @@ PACKING = np.zeros((2, 4, 6), bool)
 PACKING[0, :1, :2] = PACKING[0, 2:, 3:] = PACKING[1, :3, 1:] = True
 
 
-def attended(query, key, value, bias=0, sink=-np.inf, *, visible=True):
+def attended(query, key, value, bias=0, sink=-np.inf, *, visible=True, modify=lambda scores: scores):
     """The output and the softmax's denominators, by the definition."""
     key, value = (each.astype(float).repeat(query.shape[2] // each.shape[2], 2) for each in (key, value))
-    weights = np.exp(SCALE * np.einsum("bqhd,bkhd->bhqk", query.astype(float), key) + bias)
+    weights = np.exp(modify(SCALE * np.einsum("bqhd,bkhd->bhqk", query.astype(float), key)) + bias)
     weights *= np.broadcast_to(visible, weights[:, 0].shape)[:, None]
     total = weights.sum(-1, keepdims=True) + np.exp(sink)
     total[total == 0] = 1
@@ -95,6 +97,33 @@ def test_cudnn(case, monkeypatch):
         *found, _ = call(target + "Backward", operands, [*map(like, wanted), WORKSPACE], config)
         for each, right in zip(found, wanted, strict=True):
             assert_close(each, right)
+
+
+def test_a_function_of_the_scores():
+    scores, config = "f32[2,4,4,6]", json.dumps(cudnn_config(mask_type="CAUSAL"))
+    text = hlo(
+        f"""q = {like(Q)} parameter(0) k = {like(K)} parameter(1) v = {like(V)} parameter(2)
+        g = {like(Q)} parameter(3) gains = {scores} parameter(4)
+        forward = ({like(Q)}, f32[2,4,4], u8[0]) custom-call(q, k, v, gains), custom_call_target="__cudnn$fmhaSoftmax",
+          called_computations={{wave}}, backend_config={config}
+        by_head = get-tuple-element(forward), index=0
+        statistics = get-tuple-element(forward), index=1
+        output = {like(Q)} transpose(by_head), dimensions={{0,2,1,3}}
+        backward = ({like(Q)}, f32[2,2,6,2], f32[2,2,6,2], u8[0]) custom-call(q, k, v, statistics, g, output, gains),
+          custom_call_target="__cudnn$fmhaSoftmaxBackward", called_computations={{slope}}, backend_config={config}
+        both = tuple(output, backward)""",
+        f"wave {{ x = {scores} parameter(0) gains = {scores} parameter(1) s = sine(x) y = multiply(s, gains) }}",
+        f"""slope {{ g = {scores} parameter(0) x = {scores} parameter(1) gains = {scores} parameter(2)
+        c = cosine(x) d = multiply(c, gains) y = multiply(d, g) }}""",
+    )
+    gains = normal(2, 4, 4, 6)
+
+    def expected(query):
+        return attended(query, K, V, visible=COLUMN <= ROW, modify=lambda each: np.sin(each) * gains)[0]
+
+    output, (of_query, *_) = evaluate(text, Q, K, V, GRADIENT, gains)
+    assert_close(output, expected(Q))
+    assert_close(by_head(of_query), slopes(expected, Q, GRADIENT))
 
 
 def test_paged_keys_and_values():

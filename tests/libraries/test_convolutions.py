@@ -45,8 +45,8 @@ def test_forward_and_both_gradients(geometry):
         ("BackwardFilter", [x, gradient], slopes(lambda each: convolved(x, each, **geometry), weights, gradient)),
     ]:
         results = [like(expected), WORKSPACE]
-        found, _ = call(f"__cudnn$conv{name}", operands, results, config(conv_result_scale=2), labels(**geometry))
-        assert_close(found, 2 * expected)
+        found, _ = call(f"__cudnn$conv{name}", operands, results, config(), labels(**geometry))
+        assert_close(found, expected)
 
 
 X, WEIGHTS, BIAS, SIDE = normal(2, 6, 4), normal(4, 3, 4), normal(4), normal(2, 4, 4)
@@ -75,6 +75,15 @@ def test_bias_side_input_and_activation(mode, activation):
     fields = {"conv_result_scale": 2, "side_input_scale": -3, "activation_mode": mode, "leakyrelu_alpha": 0.25}
     expected = activation(2 * convolved(X, WEIGHTS) - 3 * SIDE + BIAS)
     assert_close(fused([X, WEIGHTS, BIAS, SIDE], **fields), expected)
+
+
+def test_configs_as_people_write_them():
+    text = 'activationMode: "kRelu", conv_result_scale: 2, algorithm: {"tuning_knobs": {"2": "0",}},'
+    extra = labels() + ', backend_config="{' + text.replace('"', '\\"') + '}"'
+    found, _ = call("__cudnn$convBiasActivationForward", [X, WEIGHTS, BIAS], [like(SIDE), WORKSPACE], extra=extra)
+    assert_close(found, np.maximum(2 * convolved(X, WEIGHTS) + BIAS, 0))
+    found, _ = call("__cudnn$convForward", [X, WEIGHTS], [like(SIDE), WORKSPACE], extra=labels())
+    assert_close(found, convolved(X, WEIGHTS))
 
 
 def test_an_integer_result_rounds_to_even_and_saturates():

@@ -1,6 +1,7 @@
 """Attention as fused kernels compute it: in f32, but with the operands of each product in the type of the query."""
 
 import math
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -35,6 +36,10 @@ class Inputs(NamedTuple):
     bias: Val | None = None
     # [1, head, 1, 1]: one more score in each row, for a key with no value.
     sink: Val | None = None
+    # The program's own function of the scaled scores. It takes all of them at once, so they cannot be tiled.
+    modifier: Callable[[Val], Val] | None = None
+    # From the gradient of its result, and its argument, to the gradient of that.
+    modifier_gradient: Callable[[Val, Val], Val] | None = None
 
 
 class Gradients(NamedTuple):
@@ -87,15 +92,23 @@ class Attention:
         scores, grid = queries * self._inputs.key.dims[2], tuple(outer)
         while grid and scores * grid[-1] <= _TILE:
             scores, grid = scores * grid[-1], grid[:-1]
+        grid = () if self._inputs.modifier else grid
         return over_tiles(self._b, self._calculate, composition, operands, result_dims, grid)
 
     def _product(self, lhs: Val, rhs: Val) -> Val:
         lhs, rhs = (convert(self._b, each, self._inputs.query.type) for each in (lhs, rhs))
         return matrix_product(self._b, self._calculate.type, lhs, rhs)
 
-    def _scores(self, query: Val, key: Val, bias: Val | None, runs: Val | None) -> Val:
-        b, calculate = self._b, self._calculate
-        scores = calculate.scaled(self._product(query, swapped(b, key)), self._inputs.scale)
+    def _scaled_products(self, query: Val, key: Val) -> Val:
+        return self._calculate.scaled(self._product(query, swapped(self._b, key)), self._inputs.scale)
+
+    def _through(self, function: Callable[..., Val], *scores: Val) -> Val:
+        dims = (*self._inputs.query.dims[:3], self._inputs.key.dims[2])
+        return self._by_query(function(*(reshape(self._b, each, dims) for each in scores)))
+
+    def _scores(self, products: Val, bias: Val | None, runs: Val | None) -> Val:
+        b, calculate, modifier = self._b, self._calculate, self._inputs.modifier
+        scores = self._through(modifier, products) if modifier else products
         if bias:
             scores = calculate("add", scores, bias)
         if runs:
@@ -119,7 +132,7 @@ class Attention:
         def attend(
             query: Val, key: Val, value: Val, bias: Val | None = None, runs: Val | None = None, sink: Val | None = None
         ) -> list[Val]:
-            scores = self._scores(query, key, bias, runs)
+            scores = self._scores(self._scaled_products(query, key), bias, runs)
             peak = calculate.reduced("maximum", scores, [-1])
             if sink:
                 peak = calculate("maximum", peak, sink)
@@ -149,11 +162,14 @@ class Attention:
             return convert(b, x, inputs.query.type) if self._group > 1 else x
 
         def differentiate(query: Val, key: Val, value: Val, gradient: Val, **others: Val) -> list[Val]:
-            scores = self._scores(query, key, others.get("bias"), others.get("runs"))
+            products = self._scaled_products(query, key)
+            scores = self._scores(products, others.get("bias"), others.get("runs"))
             weights = self._weights(scores, others["statistics"])
             average = calculate.reduced("add", calculate("multiply", gradient, others["output"]), [-1])
             of_weights = self._product(gradient, swapped(b, value))
             of_scores = calculate("multiply", weights, calculate("subtract", of_weights, average))
+            if inputs.modifier_gradient:
+                of_scores = self._through(inputs.modifier_gradient, of_scores, products)
             of_products = convert(b, calculate.scaled(of_scores, inputs.scale), inputs.query.type)
             found = {
                 "query": self._product(of_products, key),

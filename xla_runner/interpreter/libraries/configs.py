@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import re
 from collections.abc import Collection, Mapping, Sequence
 from enum import Enum
 from typing import TYPE_CHECKING, Any, TypeVar, get_origin, get_type_hints
@@ -25,13 +26,25 @@ _SCHEDULING = (
     *("operation_queue_id", "wait_on_operation_queues", "force_earliest_schedule"),
     *("reification_cost", "device_type"),
 )
+# XLA's parser also takes names without quotes, and a comma before a closing bracket.
+_LENIENCE = re.compile(r'"(?:[^"\\]|\\.)*+"|\b(?P<name>[A-Za-z_]\w*+)(?=\s*:)|(?P<comma>,)(?=\s*[]}])')
 _UNSET: tuple[Any, ...] = (None, 0, "", "0", [], {})
+
+
+def _strict(found: re.Match[str]) -> str:
+    return f'"{found["name"]}"' if found["name"] else "" if found["comma"] else found[0]
+
+
+def _in_snake_case(fields: dict[str, Any]) -> dict[str, Any]:
+    return {re.sub("[A-Z]", r"_\g<0>", name).lower(): value for name, value in fields.items()}
 
 
 def from_json(record: type[Record], op: Op, section: str = "", ignoring: Collection[str] = ()) -> Record:
     """From a proto in JSON. Newer versions of XLA put it under `section`, and older ones at the top."""
     try:
-        fields = json.loads(op.proto.backend_config or "{}")
+        fields = json.loads(
+            _LENIENCE.sub(_strict, op.proto.backend_config.decode()) or "{}", object_hook=_in_snake_case
+        )
     except ValueError as error:
         raise InputError(f"the config of {op.proto.custom_call_target} is not JSON ({error})") from None
     fields = {**fields.pop(section, {}), **fields}

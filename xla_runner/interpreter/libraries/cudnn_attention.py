@@ -1,7 +1,7 @@
 """cuDNN's fused attention, as jax.nn.dot_product_attention calls it."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from enum import Enum
 from typing import Any
@@ -13,7 +13,7 @@ from xla_runner.interpreter.graph import Tree, Val
 from xla_runner.interpreter.libraries import configs
 from xla_runner.interpreter.libraries.attention import Attention, Inputs
 from xla_runner.interpreter.libraries.attention_masks import Band, Sequences, places
-from xla_runner.interpreter.libraries.composing import Calculator, results, transposed, workspace
+from xla_runner.interpreter.libraries.composing import Calculator, results, stretched, transposed, workspace
 from xla_runner.interpreter.libraries.configs import Operands, refuse
 from xla_runner.interpreter.lowering import Lowering, Op
 from xla_runner.interpreter.ops.custom_calls import target
@@ -70,7 +70,8 @@ def _config(op: Op) -> Config:
     # XLA takes this mask and then applies none.
     refuse(op, config.mask_type is MaskType.ALIBI, "mask_type = ALIBI")
     refuse(op, config.is_causal_mask and not config.is_causal, "is_causal_mask but no causal mask_type")
-    refuse(op, op.proto.called_computation_ids, "a function that modifies the scores")
+    if op.proto.called_computation_ids:
+        refuse(op, _has_bias(op) or config.is_packed, "a function of the scores beside a bias or packed sequences")
     refuse(op, config.is_packed and _has_bias(op), "both a bias and packed sequences")
     refuse(op, config.is_packed and config.is_paged_attention, "both pages and packed sequences")
     return config
@@ -137,6 +138,23 @@ def _moved_statistics(b: Lowering, x: Val, dims: Dims, sequences: Sequences, *, 
     return Val(x.type, dims, b.emit(move, inputs, dims, x.var.dtype))
 
 
+def _function_of_scores(b: Lowering, op: Op, last_arguments: Sequence[Val]) -> Callable[..., Val]:
+    def function(*scores: Val) -> Val:
+        result: Val = b.call(b.called(op), [*scores, *last_arguments])
+        return result
+
+    return function
+
+
+def _forward_call(b: Lowering, backward: Op) -> Op:
+    """Only that names the function of the scores. XLA also finds it as the maker of the statistics."""
+    statistics = b.operand(backward, 3)
+    maker = b.operand(statistics, 0) if statistics.proto.opcode == "get-tuple-element" else statistics
+    is_attention = maker.proto.custom_call_target.startswith("__cudnn$fmha")
+    refuse(backward, not is_attention, "a function of the scores, apart from its forward call")
+    return maker
+
+
 @target("__cudnn$fmhaSoftmax", "__cudnn$fmhaScaleBiasSoftmax", scratch=workspace)
 def _forward(b: Lowering, op: Op, query: Val, key: Val, value: Val, *others: Val) -> Tree:
     config, operands = _config(op), Operands(op, others)
@@ -147,10 +165,12 @@ def _forward(b: Lowering, op: Op, query: Val, key: Val, value: Val, *others: Val
     sequences = _sequences(b, config, operands, query, key)
     if config.is_paged_attention:
         key, value = (_from_pages(b, each, operands.take("page table")) for each in (key, value))
-    operands.finish()
-    output, statistics = Attention(
-        b, Inputs(query, key, value, config.fmha_scale, config.band, sequences, bias)
-    ).forward()
+    inputs = Inputs(query, key, value, config.fmha_scale, config.band, sequences, bias)
+    if op.proto.called_computation_ids:
+        inputs = inputs._replace(modifier=_function_of_scores(b, op, operands.remaining))
+    else:
+        operands.finish()
+    output, statistics = Attention(b, inputs).forward()
     if len(op.leaves) - len(workspace(op)) == 1:
         return results(b, op, [output])
     statistics = reshape(b, statistics, query.dims[:3])
@@ -172,10 +192,19 @@ def _backward(b: Lowering, op: Op, query: Val, key: Val, value: Val, statistics:
         for each in (gradient, output)
     )
     sequences = _sequences(b, config, operands, query, key)
-    operands.finish()
     if sequences and config.is_packed:
         statistics = _moved_statistics(b, statistics, query.dims[:3], sequences, unpacks=False)
-    attention = Attention(b, Inputs(query, key, value, config.fmha_scale, config.band, sequences, bias))
-    gradients = attention.backward(output, reshape(b, statistics, (*query.dims[:3], 1)), gradient)
-    count = len(op.leaves) - len(workspace(op))
-    return results(b, op, [each for each in gradients if each][: max(count, 3)])
+    wanted = op.leaves[: len(op.leaves) - len(workspace(op))]
+    if bias and len(wanted) > 3:
+        # Heads or rows that share a bias may each be given its gradient.
+        bias = stretched(b, bias, wanted[3].dims)
+    inputs = Inputs(query, key, value, config.fmha_scale, config.band, sequences, bias)
+    if op.proto.called_computation_ids:
+        inputs = inputs._replace(
+            modifier=_function_of_scores(b, _forward_call(b, op), operands.remaining),
+            modifier_gradient=_function_of_scores(b, op, operands.remaining),
+        )
+    else:
+        operands.finish()
+    gradients = Attention(b, inputs).backward(output, reshape(b, statistics, (*query.dims[:3], 1)), gradient)
+    return results(b, op, [each for each in gradients if each][: max(len(wanted), 3)])

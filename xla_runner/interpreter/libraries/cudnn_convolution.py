@@ -184,9 +184,10 @@ def _plain(b: Lowering, op: Op, config: Config, sums: Val, axes: _Axes) -> Tree:
     refuse(op, config.activation_mode is not Activation.kNone, "activation_mode")
     refuse(op, config.side_input_scale, "side_input_scale")
     refuse(op, config.serialized_graph, "serialized_graph")
-    calculate, element = _calculator(b, sums), op.leaves[0].type
-    if element is not sums.type or config.conv_result_scale != 1:
-        sums = calculate.saturated(calculate.scaled(sums, config.conv_result_scale), element)
+    # XLA scales only fused convolutions. Modules that people write leave the field out.
+    refuse(op, config.conv_result_scale not in (0, 1), f"conv_result_scale = {config.conv_result_scale}")
+    if op.leaves[0].type is not sums.type:
+        sums = _calculator(b, sums).saturated(sums, op.leaves[0].type)
     return results(b, op, [axes.written(sums)])
 
 

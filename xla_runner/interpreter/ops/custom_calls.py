@@ -165,6 +165,11 @@ def _as_tuple(b: Lowering, op: Op, *operands: Tree) -> Tree:
     return operands
 
 
+@target("__cudnn$fusion")
+def _fusion(b: Lowering, op: Op, *operands: Tree) -> Tree:
+    return b.call(b.called(op), operands)
+
+
 @target("NopReturnToken")
 def _token(b: Lowering, op: Op, *operands: Tree) -> Tree:
     return b.token()
