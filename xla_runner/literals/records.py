@@ -86,7 +86,9 @@ def encode_iteration(iteration: Iteration) -> wire.Chunks:
     fields = [(ARGUMENTS, each) for each in iteration.arguments]
     roles = ((RESULT, iteration.result), (REFERENCE_RESULT, iteration.reference_result))
     fields += [(number, literal) for number, literal in roles if literal]
-    chunks = [chunk for number, literal in fields for chunk in wire.delimited(number, codec.encode(*literal))]
+    chunks = [
+        chunk for number, literal in fields for chunk in wire.delimited(number, codec.encode(*literal, canonical=False))
+    ]
     origins = RunHloModuleIterationLiterals(**iteration.origins).SerializeToString()
     return [*chunks, origins] if origins else chunks
 
