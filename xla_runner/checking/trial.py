@@ -120,7 +120,12 @@ class Trial:
         result = pending()
         made_on = self.target.hardware, self.reference.hardware if self.reference else stored_on
         outcome = self.judged(arguments, result, expected, hearing is not None, hearing, made_on)
-        return self._repeated(outcome) if self.options.repeat > 1 else outcome
+        outcome = self._repeated(outcome) if self.options.repeat > 1 else outcome
+        if self.module.checks and stored is None:
+            from xla_runner.checking import expectations
+
+            return expectations.with_checks(outcome, self.judged, self.options.detailed)
+        return outcome
 
     def _start_target(self, arguments: Arguments) -> Pending:
         correspondence = self._correspondence
