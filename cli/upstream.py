@@ -17,6 +17,7 @@ from xla_runner.hlo import loading
 from xla_runner.hlo.module import Module
 from xla_runner.inputs import generation
 from xla_runner.inputs.generator import Generator
+from xla_runner.inputs.sets import ArgumentSets
 from xla_runner.literals import printing, shapes
 from xla_runner.literals.formats import LiteralFile
 from xla_runner.platforms import registry
@@ -74,7 +75,7 @@ class Upstream:
             self._err.line(f"{failed}/{count} runs failed.")
         return not failed
 
-    def _arguments(self, module: Module, generator: Generator, number: int) -> Arguments:
+    def _arguments(self, module: Module, sets: ArgumentSets, number: int) -> Arguments:
         file = self._flags["input_literals_file"]
         stored = (
             LiteralFile(Path(file))
@@ -86,7 +87,7 @@ class Upstream:
         if number < len(stored):
             with located(file or module.name):
                 return inputs.arguments_from(stored[number], module)
-        generated = generator.arguments(number)
+        generated = sets.arguments(number)
         stream = generation.Stream([number])
 
         def adjusted(leaf: Any) -> Any:
@@ -104,12 +105,13 @@ class Upstream:
         """The number of iterations that fail."""
         generator, flags, report = Generator(module), self._flags, Report()
         module = generator.with_constants()
+        sets = ArgumentSets(generator, module, with_edges=False)
 
         def judge(number: int) -> Outcome:
             if flags["iterations"] != 1:
                 self._err.line(f"\n=== Iteration {number + 1}")
             if trial:
-                outcome, passed = self._once(trial, self._arguments(module, generator, number))
+                outcome, passed = self._once(trial, self._arguments(module, sets, number))
             else:
                 outcome, passed = Outcome(module, [], None, None), self._isolated(module, number)
             if not passed:
@@ -167,7 +169,7 @@ class Upstream:
         rows = []
         for name, part in single_instructions(module):
             with Trial(part, self._options) as trial:
-                problem = self._attempt(trial, self._arguments(part, Generator(part), seed))[1]
+                problem = self._attempt(trial, self._arguments(part, ArgumentSets.of(part, with_edges=False), seed))[1]
             rows.append([name, problem.partition("\n")[0] or "OK"])
         self._out.table(("Module", "Status"), rows)
         return all(status == "OK" for _, status in rows)

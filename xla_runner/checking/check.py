@@ -4,11 +4,11 @@ import os
 import time
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from xla_runner.checking import inputs, loop, overwriting, plugins, signatures
+from xla_runner.checking import loop, overwriting, plugins, signatures
 from xla_runner.checking.loop import Listener
 from xla_runner.checking.options import Options
 from xla_runner.checking.outcome import Outcome
@@ -17,14 +17,20 @@ from xla_runner.checking.trial import Trial
 from xla_runner.errors import InputError, RunnerError, TimeLimitError, located, printable
 from xla_runner.hlo import loading
 from xla_runner.hlo.module import Module
+from xla_runner.inputs.generator import Generator
+from xla_runner.inputs.recipes import Recipe
+from xla_runner.inputs.sets import ArgumentSets
 from xla_runner.literals import shapes
 from xla_runner.literals.shapes import Value
-from xla_runner.platforms.base import Arguments
+from xla_runner.platforms.base import Arguments, Settings
 from xla_runner.proto.report_pb2 import Bounds, Report
 from xla_runner.rounding.behaviour import Trait
 from xla_runner.verdicts import pooling
 from xla_runner.verdicts.verdict import Verdict
 from xla_runner.worker import environment
+
+if TYPE_CHECKING:
+    from xla_runner.inputs.coverage import WatchedInterpreter
 
 _ONLY_NONFINITE = "the generated inputs leave only NaN or infinity; set ranges with --arg, or pass --inputs"
 # How long a loop that made-up constants steer may run, unless a timeout is given.
@@ -89,9 +95,13 @@ class Check:
             self._on_target, module = signatures.counterparts(module, options)
             self._checked_against = module
             report.reference += f", running {printable(module.name)}"
-        self._generator = inputs.Generator(module, options.seed, bool(options.edge_cases), options.arguments)
+        self._generator = Generator(module, options.seed, bool(options.edge_cases), options.arguments)
         self._stored = stored = Source(module, options)
-        self._needs_positive = False
+        # The numpy reference, once it is known that the check runs it on every set.
+        self._watched: WatchedInterpreter | None = None
+        self._may_steer = True
+        # For each generated set that mismatched, its kind of edge case, if any.
+        self._failing_edges: list[str | None] = []
         # The iterations in which only a snapshot's result was wrong.
         self._wrongly_recorded: set[int] = set()
         report.notes.extend([*module.notes, *stored.notes])
@@ -100,13 +110,14 @@ class Check:
         if options.edge_cases and (stored.is_the_users or replaying):
             raise InputError("edge cases are mixed into generated arguments, but these are given")
         # Edge cases need a generated set, after the recorded ones.
-        self.count = options.iterations or len(stored) + bool(options.edge_cases) or 1
-        if (stored.is_the_users or replaying) and self.count > len(stored):
-            raise InputError(f"{self.count} iterations are needed, but the inputs hold {len(stored)}")
-        if self.count > len(stored):
+        least = self._least_count = options.iterations or len(stored) + bool(options.edge_cases) or 1
+        self._chooses_count = not (options.iterations or stored)
+        if (stored.is_the_users or replaying) and least > len(stored):
+            raise InputError(f"{least} iterations are needed, but the inputs hold {len(stored)}")
+        if least > len(stored):
             report.seed = options.seed
-        elif self.count < len(stored) and not stored.is_the_users:
-            report.notes.append(f"only the first {self.count:,} of {len(stored):,} recorded executions were run")
+        elif least < len(stored) and not stored.is_the_users:
+            report.notes.append(f"only the first {least:,} of {len(stored):,} recorded executions were run")
         if (flags := environment.xla_flags()) and {options.platform, options.reference_platform} - _WITHOUT_XLA:
             report.notes.append(f"XLA_FLAGS applied: {flags}")
         self._steered = bool(module.elided) and self._generator.elided_steer_loops
@@ -119,6 +130,18 @@ class Check:
         if self._steered and options.timeout == Options.timeout:
             options = replace(options, timeout=_STEERED_TIMEOUT)
         self.module, self.options = self._generator.with_constants(), options
+
+    @cached_property
+    def _sets(self) -> ArgumentSets:
+        with_edges = self.options.edge_cases is not False
+        return ArgumentSets(self._generator, self.module, with_edges, self._watched, self._may_steer)
+
+    @cached_property
+    def count(self) -> int:
+        """How many iterations there are, if none mismatches. Without a reference, more than one would show nothing."""
+        return (
+            len(self._sets) if self._chooses_count and self.options.reference_platform != "none" else self._least_count
+        )
 
     def reproduction(self, path: Path) -> str:
         """A command that shows the report's verdict again."""
@@ -139,7 +162,7 @@ class Check:
     def given(self, number: int) -> tuple[Arguments, Sequence[Value] | None]:
         """An iteration's arguments, and when replaying its stored answer."""
         if number >= len(self._stored):
-            return self._generator.arguments(number), None
+            return self._sets.arguments(number - len(self._stored)), None
         stored = self._stored[number]
         arguments = self._generator.arguments(number, stored.arguments(self.module))
         if not self._replaying:
@@ -173,16 +196,25 @@ class Check:
             stored_on = self._stored[number].hardware(self.options)
             outcome = trial.run(*self.given(number), measures=not number, stored_on=stored_on)
             return self._with_recorded_result(trial, number, outcome)
-        # Once small positive inputs were needed, they take turns with the usual ones.
-        self._generator.positive = self._needs_positive and number % 2 == 0
+        recipe = self._sets.recipe(number - len(self._stored))
         outcome = self._weighed(trial, trial.run(*self.given(number), measures=not number))
-        only_nonfinite = any(each.reason == _ONLY_NONFINITE for each in outcome.outputs)
+        if outcome.verdict == Verdict.MISMATCH:
+            self._failing_edges.append(recipe.edge)
         may_retry = number == len(self._stored) and not self.options.edge_cases
-        if only_nonfinite and outcome.verdict == Verdict.INCONCLUSIVE and may_retry:
-            self._generator.positive = self._needs_positive = True
-            first, outcome = outcome.outputs, self._weighed(trial, trial.run(*self.given(number), measures=True))
-            if outcome.verdict != Verdict.MISMATCH:
-                outcome.conclude(pooling.most_telling(outcome.outputs, first))
+        return (
+            self._retried(trial, outcome, recipe) if may_retry and outcome.verdict == Verdict.INCONCLUSIVE else outcome
+        )
+
+    def _retried(self, trial: Trial, first: Outcome, recipe: Recipe) -> Outcome:
+        """The first set again with plainer arguments, for the outputs of which it said nothing."""
+        only_nonfinite = any(each.reason == _ONLY_NONFINITE for each in first.outputs)
+        plainer = Recipe(positive=only_nonfinite and not recipe.positive)
+        if plainer == recipe:
+            return first
+        outcome = self._weighed(trial, trial.run(self._generator.arguments(plainer), measures=True))
+        if outcome.verdict != Verdict.MISMATCH:
+            outcome.conclude(pooling.most_telling(outcome.outputs, first.outputs))
+        if plainer.positive:
             outcome.notes.append(
                 "the usual inputs left an output with no finite value, so small positive ones were tried"
             )
@@ -207,18 +239,55 @@ class Check:
 
     def _trial(self) -> Trial:
         if self._checked_against:
-            return Trial(self._on_target, self.options, self.count, self._checked_against)
-        return Trial(self.module, self.options, self.count)
+            return Trial(self._on_target, self.options, reference_module=self._checked_against)
+        return Trial(self.module, self.options)
+
+    def _watch(self, trial: Trial) -> None:
+        """Put a reference that measures coverage in the place of the plain one."""
+        options = self.options
+        # Nothing says what a kernel that only the target knows can take.
+        self._may_steer = trial.evaluated is trial.module
+        is_reference = options.reference_platform == "interpreter"
+        is_target = options.platform == "interpreter" and not self._checked_against
+        if not (is_reference or is_target or options.coverage):
+            return
+        from xla_runner.inputs.coverage import WatchedInterpreter
+
+        self._watched = WatchedInterpreter(trial.evaluated, Settings(timeout=options.timeout), self._generator)
+        if is_reference:
+            trial.reference = self._watched
+        elif is_target:
+            trial.target = self._watched
+
+    def _watched_outcome(self, trial: Trial, number: int) -> Outcome:
+        outcome = self.outcome(trial, number)
+        if self._watched and self._watched not in (trial.reference, trial.target):
+            with located("interpreter"):
+                self._watched.start(outcome.arguments)()
+        return outcome
+
+    def _sum_up(self) -> None:
+        report, options = self._report, self.options
+        if self._watched and (coverage := self._watched.coverage(with_gaps=options.coverage or options.detailed)):
+            report.coverage.CopyFrom(coverage)
+        edges = self._failing_edges
+        if edges and all(edges) and len(edges) == report.failed_iterations and not options.edge_cases:
+            kinds = " and ".join(dict.fromkeys(filter(None, edges)))
+            report.notes.append(f"it mismatches only on edge cases ({kinds}); --no-edge-cases leaves them out")
 
     def run(self, listener: Listener | None = None) -> None:
         report, record = self._report, self.options.record
         try:
             with (
-                loop.recorder(Path(record) if record else None) as recorder,
+                loop.recorder(Path(record) if record else None, only_one=self._chooses_count) as recorder,
                 self._trial() as trial,
             ):
                 report.notes.extend(trial.notes)
-                loop.iterate(report, self.count, partial(self.outcome, trial), recorder, listener)
+                self._watch(trial)
+                trial.iterations = self.count
+                judge = partial(self._watched_outcome, trial)
+                loop.iterate(report, self.count, judge, recorder, listener, until_mismatch=self._chooses_count)
+            self._sum_up()
         except TimeLimitError as error:
             if not self._steered or report.failed_iterations:
                 raise

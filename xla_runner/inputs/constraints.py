@@ -1,14 +1,13 @@
 """What each input must be like for a module to do real work, found by walking back from its uses."""
 
-import math
 from collections import defaultdict
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import replace
 
 from xla_runner.hlo.dataflow import EITHER, Dataflow, Flow, terms_of
 from xla_runner.hlo.module import Module, root
+from xla_runner.inputs.bounds import bounds_before, ensures, guards_by_flow, guards_of, index_limits, scatter_window
+from xla_runner.inputs.needs import INF, Need
 
-INF = math.inf
 _MOVES = {
     *(
         "broadcast",
@@ -25,7 +24,7 @@ _MOVES = {
 }
 # These hand on elements of their first operand.
 _PICKS = {"dynamic-slice", "gather", "pad", "set-dimension-size", "dynamic-reshape"}
-_DOMAINS = {
+DOMAINS = {
     "log": (0, INF),
     "log2": (0, INF),
     "sqrt": (0, INF),
@@ -38,47 +37,8 @@ _DOMAINS = {
 }
 _IDENTITIES = {"add": 0, "or": 0, "xor": 0, "multiply": 1, "and": -1, "maximum": -INF, "minimum": INF}
 MOST_TRIPS = 8
-
-
-@dataclass
-class Need:
-    """Float bounds are open and integer bounds are closed."""
-
-    low: float = -INF
-    high: float = INF
-    # The one value that it must have, such as the identity of a reduction.
-    exactly: float | None = None
-    # It decides how long a loop runs, or an array's size, so edge cases must leave it alone.
-    steers: bool = False
-    is_sorted: bool = False
-    # Index vectors of this length must all differ, by multiples of `spacing`.
-    unique: int = 0
-    spacing: int = 1
-    # Its elements must add up to at most this.
-    total: int | None = None
-    # As a weight, the number of terms in each sum that it enters.
-    fan_in: int = 0
-    role: Literal["gain", "bias"] | None = None
-    # Square matrices that must be positive definite, or at least far from singular.
-    matrix: Literal["definite", "regular"] | None = None
-
-    def narrow(self, low: float, high: float) -> None:
-        """Of two demands that exclude each other, the earlier one stands."""
-        low, high = max(self.low, low), min(self.high, high)
-        if low <= high:
-            self.low, self.high = low, high
-
-    def take_over(self, other: "Need") -> None:
-        self.narrow(other.low, other.high)
-        self.steers |= other.steers
-        self.is_sorted |= other.is_sorted
-        self.exactly = self.exactly if other.exactly is None else other.exactly
-        self.unique, self.spacing = other.unique or self.unique, max(self.spacing, other.spacing)
-        self.total = self.total if other.total is None else other.total
-        # Flows are visited last to first, so the forward pass's use of a weight counts.
-        self.fan_in = other.fan_in or self.fan_in
-        self.matrix = self.matrix or other.matrix
-        self.role = "gain" if "gain" in (self.role, other.role) else self.role or other.role
+# The longest index vector whose components get ranges of their own when a program slices it apart.
+_MOST_COLUMNS = 8
 
 
 class Constraints:
@@ -86,6 +46,7 @@ class Constraints:
         self._module = module
         self.graph = graph = Dataflow(module)
         self.needs: defaultdict[Flow, Need] = defaultdict(Need)
+        self._guards = guards_by_flow(graph)
         self._stored: set[Flow] = set()
         for flow in graph.flows:
             if (
@@ -121,10 +82,13 @@ class Constraints:
     def _demand(self, flow: Flow) -> None:
         """What the op itself asks of its operands."""
         opcode, operands, instruction, needs = flow.opcode, flow.operands, flow.instruction, self.needs
-        if opcode in _DOMAINS and flow.shape.type.kind == "float":
-            needs[operands[0]].narrow(*_DOMAINS[opcode])
+        if opcode in DOMAINS and flow.shape.type.kind == "float":
+            self._within(flow, operands[0], *DOMAINS[opcode])
+        elif opcode in ("divide", "remainder") and flow.shape.type.is_integer:
+            needs[operands[1]].take_over(Need(1, INF, strict=True))
         elif opcode in ("divide", "remainder"):
-            needs[operands[1]].narrow(int(flow.shape.type.is_integer), INF)
+            if not ensures(self._guards[flow], operands[1], -INF, 0):
+                self._within(flow, operands[1], 0, INF)
         elif opcode == "clamp" and flow.shape.type.kind == "float":
             # Limits that nearly meet would leave a step function, on which a deep network is chaotic.
             low, _, high = operands
@@ -133,22 +97,14 @@ class Constraints:
             if low.origin.opcode == "parameter" and low.origin.shape.size == 1:
                 needs[low].narrow(-INF, min(high.number or 0, 0))
         elif opcode == "power" and flow.shape.type.is_integer:
-            needs[operands[1]].narrow(0, 5)
+            needs[operands[1]].take_over(Need(0, 5, strict=True))
         elif opcode == "power" and (operands[1].number is None or operands[1].number % 1):
-            needs[operands[0]].narrow(0, INF)
+            self._within(flow, operands[0], 0, INF)
         elif opcode.startswith("shift-"):
-            needs[operands[1]].narrow(0, flow.shape.type.bits - 1)
-        elif opcode in ("dynamic-slice", "dynamic-update-slice"):
-            sliced = opcode == "dynamic-slice"
-            sizes = flow.shape.dims if sliced else operands[1].shape.dims
-            for start, extent, size in zip(operands[1 if sliced else 2 :], operands[0].shape.dims, sizes, strict=False):
-                if size < extent:
-                    needs[start].narrow(0, extent - size)
-        elif opcode == "gather":
-            numbers = instruction.gather_dimension_numbers
-            self._index(flow, operands[1], numbers.start_index_map[:], instruction.gather_slice_sizes[:])
-        elif opcode == "scatter":
-            self._scatter_index(flow)
+            needs[operands[1]].take_over(Need(0, flow.shape.type.bits - 1, strict=True))
+        elif opcode in ("dynamic-slice", "dynamic-update-slice", "gather", "scatter"):
+            for indices, lasts in index_limits(flow):
+                self._index(flow, indices, lasts)
         elif opcode in ("reduce", "reduce-window", "select-and-scatter"):
             self._initial_values(flow)
         elif opcode in ("dot", "convolution", "ragged-dot"):
@@ -157,7 +113,7 @@ class Constraints:
             axes = instruction.dimensions or range(len(flow.shape.dims))
             for length, axis in zip(operands[1:], axes, strict=False):
                 needs[length].narrow(min(1, flow.shape.dims[axis]), flow.shape.dims[axis])
-                needs[length].steers = True
+                needs[length].steers = needs[length].strict = True
                 needs[length].exactly = flow.shape.dims[axis] if opcode == "dynamic-reshape" else None
         elif opcode == "branch":
             needs[operands[0]].narrow(0, len(instruction.called_computation_ids) - 1)
@@ -173,31 +129,39 @@ class Constraints:
             needs[operands[1]].role = "gain"
             if opcode != "batch-norm-training":
                 needs[operands[4 if opcode == "batch-norm-inference" else 3]].narrow(0, INF)
+        elif instruction.custom_call_target.startswith("AssumeGather"):
+            needs[operands[0]].strict = True
         elif opcode == "cholesky" or "potrf" in instruction.custom_call_target:
             needs[operands[0]].matrix = "definite"
         elif opcode == "triangular-solve" or instruction.custom_call_target[8:] in ("trsm_ffi", "getrf_ffi"):
             needs[operands[0]].matrix = needs[operands[0]].matrix or "regular"
 
-    def _index(self, flow: Flow, indices: Flow, axes: list[int], sizes: list[int]) -> Need:
-        need = self.needs[indices]
-        lasts = [flow.operands[0].shape.dims[axis] - sizes[axis] for axis in axes]
+    def _within(self, flow: Flow, operand: Flow, low: float, high: float) -> None:
+        """Ask for a domain, unless the op's result is used only where its operand is in it."""
+        if not ensures(self._guards[flow], operand, low, high):
+            self.needs[operand].narrow(low, high, closed=False)
+
+    def _index(self, flow: Flow, indices: Flow, lasts: list[int]) -> None:
+        instruction, need = flow.instruction, self.needs[indices]
+        if flow.opcode.startswith("dynamic-") and not any(lasts):
+            return
+        need.starts = True
+        need.is_sorted |= instruction.indices_are_sorted
+        numbers = (
+            instruction.gather_dimension_numbers if flow.opcode == "gather" else instruction.scatter_dimension_numbers
+        )
+        if flow.opcode == "scatter" and instruction.unique_indices:
+            sizes, axes = scatter_window(flow), instruction.scatter_dimension_numbers.scatter_dims_to_operand_dims
+            need.unique, need.spacing = len(axes), max((sizes[axis] for axis in axes), default=1)
         if indices.opcode == "concatenate" and len(indices.operands) == len(lasts):
             for component, last in zip(indices.operands, lasts, strict=True):
                 self.needs[component].narrow(0, last)
+        elif len(set(lasts)) > 1 and not need.is_promised:
+            need.narrow(0, max(lasts))
+            for position, last in enumerate(lasts):
+                need.narrow_column((numbers.index_vector_dim - len(indices.shape.dims), position), 0, last)
         else:
             need.narrow(0, min(lasts, default=0))
-        need.is_sorted |= flow.instruction.indices_are_sorted
-        return need
-
-    def _scatter_index(self, flow: Flow) -> None:
-        numbers, count = flow.instruction.scatter_dimension_numbers, len(flow.operands) // 2
-        window = iter(flow.operands[-1].shape.dims[axis] for axis in numbers.update_window_dims)
-        single = {*numbers.inserted_window_dims, *numbers.input_batching_dims}
-        sizes = [1 if axis in single else next(window, 1) for axis in range(len(flow.shape.dims))]
-        axes = numbers.scatter_dims_to_operand_dims[:]
-        need = self._index(flow, flow.operands[count], axes, sizes)
-        if flow.instruction.unique_indices:
-            need.unique, need.spacing = len(axes), max((sizes[axis] for axis in axes), default=1)
 
     def _initial_values(self, flow: Flow) -> None:
         combiner = root(self._module.called(flow.instruction)[-1])
@@ -217,8 +181,9 @@ class Constraints:
         opcode, operands, needs = flow.opcode, flow.operands, self.needs
         if sources := self._sources(flow):
             for source in sources:
-                needs[source].take_over(need)
+                needs[source].take_over(self._handed_on(flow, source, need), closed=not source.shape.type.is_inexact)
             return
+        need = need.for_all_columns()
         if need.steers:
             for operand in operands:
                 needs[operand].steers = True
@@ -235,48 +200,38 @@ class Constraints:
             for operand in operands:
                 needs[operand].matrix = need.matrix
         if (need.low, need.high) != (-INF, INF):
-            for operand, (low, high) in _bounds_before(flow, need.low, need.high):
-                needs[operand].narrow(low, high)
+            for operand, (low, high) in bounds_before(flow, need.low, need.high):
+                needs[operand].narrow(low, high, closed=not operand.shape.type.is_inexact)
+                needs[operand].strict |= need.strict
+                needs[operand].starts |= need.starts
                 if flow.shape.type.is_integer and opcode == "add":
                     needs[operand].take_over(Need(unique=need.unique, spacing=need.spacing, is_sorted=need.is_sorted))
+
+    def _handed_on(self, flow: Flow, source: Flow, need: Need) -> Need:
+        """The flow's need, as one of an operand whose elements it consists of."""
+        if not need.is_bounded:
+            return need
+        dims, source_dims = flow.shape.dims, source.shape.dims
+        keeps_columns = flow.opcode not in ("transpose", "reverse", "sort", "gather", "bitcast") and all(
+            dims[axis:] == source_dims[axis:] for axis, _ in need.columns
+        )
+        if not keeps_columns or need.is_promised:
+            need = need.for_all_columns()
+        if flow.opcode == "select" and flow.shape.type.is_inexact:
+            guards = guards_of(flow.operands[0], source is flow.operands[1])
+            return need.without_bounds() if ensures(guards, source, need.low, need.high) else need
+        if flow.opcode == "convert" and flow.shape.type.is_inexact and source.shape.type.is_integer:
+            # The open bounds of a float, as the closed ones of an integer.
+            low, high = need.low // 1 + 1, -(-need.high // 1) - 1
+            return replace(need, low=low if need.low > -INF else -INF, high=high if need.high < INF else INF)
+        cut = [axis for axis, size in enumerate(dims) if size < source_dims[axis]] if flow.opcode == "slice" else []
+        is_column = len(cut) == 1 and dims[cut[0]] == 1 and source_dims[cut[0]] <= _MOST_COLUMNS
+        if is_column and need.starts and not need.is_promised:
+            need, column = need.for_all_columns(), (cut[0] - len(dims), flow.instruction.slice_dimensions[cut[0]].start)
+            return replace(need.without_bounds(), columns={column: (need.low, need.high)})
+        return need
 
 
 def _is_annotation(flow: Flow) -> bool:
     name = flow.instruction.custom_call_target
     return name.startswith(("Sharding", "SPMD", "xla.sdy.", "annotate_", "AssumeGather", "LayoutConstraint"))
-
-
-def _bounds_before(flow: Flow, low: float, high: float) -> list[tuple[Flow, tuple[float, float]]]:
-    """Bounds on operands that keep the op's result within `low` and `high`."""
-    opcode, operands = flow.opcode, flow.operands
-    positive = low >= 0 and high == INF
-    if opcode == "negate":
-        return [(operands[0], (-high, -low))]
-    if opcode in ("sqrt", "tanh", "floor", "ceil", "round-nearest-even", "round-nearest-afz"):
-        return [(operands[0], (low, high))]
-    if opcode in ("reduce", "reduce-window", "all-reduce") and positive:
-        return [(operands[0], (0, INF))]
-    if len(operands) != 2 or operands[0] is operands[1]:
-        return []
-    for position, known in enumerate(operands):
-        number, other = known.number, operands[1 - position]
-        if known.origin.opcode == "iota" and opcode == "add":
-            return [(other, (low, high - known.origin.shape.dims[known.origin.instruction.dimensions[0]] + 1))]
-        if number is None:
-            continue
-        if not math.isfinite(number) or (opcode == "maximum" and number > low and high == INF):
-            return []
-        if opcode == "add":
-            return [(other, (low - number, high - number))]
-        if opcode == "subtract":
-            return [(other, (low + number, high + number) if position else (number - high, number - low))]
-        if number and (opcode == "multiply" or (opcode == "divide" and position)):
-            factor = 1 / number if opcode == "multiply" else number
-            return [(other, (min(low * factor, high * factor), max(low * factor, high * factor)))]
-    if opcode in ("maximum", "minimum"):
-        return [(operand, (low, high)) for operand in operands]
-    if opcode == "add" and low >= 0:
-        return [(operand, (low / 2, high / 2)) for operand in operands]
-    if opcode in ("multiply", "divide") and positive:
-        return [(operand, (min(low, 1) if flow.shape.type.is_integer else 0, INF)) for operand in operands]
-    return []

@@ -6,11 +6,10 @@ every machine and with every numpy.
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import numpy as np
 
-from xla_runner.inputs.constraints import INF, Need
+from xla_runner.inputs.needs import INF, Need
 from xla_runner.literals import types
 from xla_runner.literals.shapes import ArrayShape
 from xla_runner.literals.types import Array, ElementType
@@ -53,7 +52,7 @@ class Stream:
         return result.reshape(shape.dims)
 
 
-def _stored(values: Array, element: ElementType) -> Array:
+def stored(values: Array, element: ElementType) -> Array:
     return values.astype(element.compute, copy=False).astype(element.dtype, copy=False)
 
 
@@ -65,7 +64,7 @@ def uniform(stream: Stream, shape: ArrayShape, low: float, high: float) -> Array
         first = min(first, element.highest)
         offset = np.uint64(first % (1 << 64))
         return stream.filled(
-            shape, lambda part, count: _stored(part.below(max(last - first, 0) + 1, count) + offset, element)
+            shape, lambda part, count: stored(part.below(max(last - first, 0) + 1, count) + offset, element)
         )
     if element.kind == "complex":
         both = uniform(stream, ArrayShape(element.component, (shape.size, 2)), low, high)
@@ -74,7 +73,7 @@ def uniform(stream: Stream, shape: ArrayShape, low: float, high: float) -> Array
     low, high = max(low, element.lowest), min(high, element.highest)
 
     def scaled(words: Array) -> Array:
-        return _stored((words + 0.5) * ((high - low) * 2.0 ** (-8 * size)) + low, element)
+        return stored((words + 0.5) * ((high - low) * 2.0 ** (-8 * size)) + low, element)
 
     convert: Callable[[Array], Array] = scaled
     if size == 2 and shape.size > 1 << 17:
@@ -89,7 +88,7 @@ def normal(stream: Stream, shape: ArrayShape, mean: float, deviation: float) -> 
         total = part.words(12 * count, 4).reshape(12, count).sum(0, np.uint64)
         values = (total * 2.0**-32 - 6) * deviation + mean
         element = shape.type
-        return _stored(
+        return stored(
             values if element.is_inexact else np.clip(np.rint(values), element.lowest, element.highest),
             element,
         )
@@ -115,7 +114,7 @@ def _float_range(need: Need, positive: bool) -> tuple[float, float]:
     return low, high
 
 
-def _integer_range(need: Need, element: ElementType) -> tuple[float, float]:
+def integer_range(need: Need, element: ElementType) -> tuple[float, float]:
     if (need.low, need.high) == (-INF, INF) and (element.kind != "signed" or element.bits <= 8):
         return element.lowest, element.highest
     low = need.low if need.low > -INF else min(-100, need.high - 100)
@@ -124,7 +123,7 @@ def _integer_range(need: Need, element: ElementType) -> tuple[float, float]:
 
 def _indices(stream: Stream, shape: ArrayShape, need: Need) -> Array:
     """Index vectors that all differ, as far as their range allows."""
-    low, high = (int(bound) for bound in _integer_range(need, shape.type))
+    low, high = (int(bound) for bound in integer_range(need, shape.type))
     span = (min(high, shape.type.highest) - max(low, 0)) // need.spacing + 1
     width = need.unique if shape.dims[-1:] == (need.unique,) else 1
     count, space = shape.size // width, min(max(span, 1) ** width, 1 << 62)
@@ -133,7 +132,7 @@ def _indices(stream: Stream, shape: ArrayShape, need: Need) -> Array:
     if not need.is_sorted:
         chosen = chosen[np.argsort(stream.words(distinct), kind="stable")]
     digits = [np.resize(chosen, count) // span**power % max(span, 1) for power in reversed(range(width))]
-    return _stored(np.stack(digits, -1) * need.spacing + max(low, 0), shape.type).reshape(shape.dims)
+    return stored(np.stack(digits, -1) * need.spacing + max(low, 0), shape.type).reshape(shape.dims)
 
 
 def _matrices(stream: Stream, shape: ArrayShape, definite: bool) -> Array:
@@ -142,11 +141,13 @@ def _matrices(stream: Stream, shape: ArrayShape, definite: bool) -> Array:
     values = uniform(stream, shape, -1 / size, 1 / size).astype(shape.type.compute)
     if definite:
         values = (values + np.swapaxes(values, -1, -2).conj()) / 2
-    return _stored(values + 2 * np.eye(size), shape.type)
+    return stored(values + 2 * np.eye(size), shape.type)
 
 
 def generate(stream: Stream, shape: ArrayShape, need: Need, positive: bool = False) -> Array:
     element = shape.type
+    if need.columns and (need.is_promised or shape.dynamic or element.is_inexact):
+        need = need.for_all_columns()
     if shape.dynamic:
         dims = (
             1 + stream.choice(size) if axis in shape.dynamic and size else size for axis, size in enumerate(shape.dims)
@@ -162,7 +163,7 @@ def generate(stream: Stream, shape: ArrayShape, need: Need, positive: bool = Fal
             )
         elif element.bits < 16:
             value = max(min(value, element.highest), element.lowest)
-        return _stored(np.full(shape.dims, value, element.compute), element)
+        return stored(np.full(shape.dims, value, element.compute), element)
     if element.is_inexact:
         if need.matrix and len(shape.dims) >= 2 and shape.dims[-1] == shape.dims[-2] > 0:
             return _matrices(stream, shape, need.matrix == "definite")
@@ -170,31 +171,16 @@ def generate(stream: Stream, shape: ArrayShape, need: Need, positive: bool = Fal
     if need.total is not None and shape.dims and shape.size:
         ends = np.sort(uniform(stream, shape, 0, need.total).astype(np.int64))
         ends[..., -1] = min(need.total, element.highest)
-        return _stored(np.diff(ends, prepend=0), element)
+        return stored(np.diff(ends, prepend=0), element)
     if need.unique and shape.size:
         return _indices(stream, shape, need)
-    low, high = _integer_range(need, element)
+    low, high = integer_range(need, element)
     values = uniform(stream, shape, max(low, 1) if positive and need.low == -INF and high >= 1 else low, high)
+    for (axis, position), (first, last) in need.columns.items():
+        bounds = Need(max(first, need.low), min(last, need.high))
+        column = np.moveaxis(values, axis, 0)[position : position + 1]
+        column[...] = uniform(stream, ArrayShape(element, column.shape), *integer_range(bounds, element))
     return np.sort(values, None).reshape(shape.dims) if need.is_sorted else values
-
-
-def with_edge_cases(stream: Stream, array: Array, element: ElementType, need: Need) -> Array:
-    """Some elements replaced by values that find bugs. What the module was promised still holds."""
-    promised = need.exactly is not None or need.steers or need.is_sorted or need.unique or need.matrix
-    if promised or element.kind == "pred" or not array.size or stream.choice(3) == 0:
-        return array
-    specials: list[Any]
-    if element.is_inexact:
-        specials = [0.0, -0.0, 1.0, -1.0, np.nan, np.inf, -np.inf, np.nan]
-    else:
-        beyond = [] if need.high == INF else [need.high + 1, need.high + 2, 2 * need.high + 1, need.high]
-        specials = [0, -1, 1, -2, element.lowest, element.highest, *map(int, beyond)]
-        specials = [each for each in specials if element.lowest <= each <= element.highest]
-    table = _stored(np.array(specials, element.compute), element)
-    count = max(1, array.size >> (1, 4, 62)[stream.choice(3)])
-    changed = array.copy()
-    changed.reshape(-1)[stream.below(array.size, count)] = table[stream.below(len(table), count)]
-    return changed
 
 
 def over_all_exponents(stream: Stream, array: Array) -> Array:
@@ -204,4 +190,4 @@ def over_all_exponents(stream: Stream, array: Array) -> Array:
         return array
     lowest, count = int(element.finfo.minexp), int(element.finfo.maxexp - 1 - element.finfo.minexp)
     magnitudes = np.ldexp(1 + stream.fractions(array.size), stream.below(count, array.size).astype(np.int32) + lowest)
-    return _stored(np.copysign(magnitudes, array.ravel().astype(np.float64)), element).reshape(array.shape)
+    return stored(np.copysign(magnitudes, array.ravel().astype(np.float64)), element).reshape(array.shape)

@@ -1,18 +1,23 @@
 """Seeded arguments for a module, of which single parameters may be set."""
 
+import math
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from xla_runner.errors import InputError, located
 from xla_runner.hlo import editing
-from xla_runner.hlo.dataflow import Flow
+from xla_runner.hlo.dataflow import Dataflow, Flow
 from xla_runner.hlo.module import Module, parameters, shape_of
-from xla_runner.inputs import generation
-from xla_runner.inputs.constraints import Constraints, Need
+from xla_runner.inputs import edge_cases, generation, recipes
+from xla_runner.inputs.constraints import Constraints
 from xla_runner.inputs.generation import Stream
+from xla_runner.inputs.needs import Need
+from xla_runner.inputs.recipes import Recipe, Step
 from xla_runner.literals import coercion, inline, shapes
 from xla_runner.literals.formats import LiteralFile
 from xla_runner.literals.records import split_devices
@@ -23,6 +28,8 @@ from xla_runner.platforms.base import Arguments
 _DISTRIBUTION = re.compile(r"(uniform|normal)\s*\(([^,]+),([^,]+)\)|()(\S+?)\s*\.\.\s*(\S+)")
 # Elided constants do not follow --seed, so that a record replays.
 _CONSTANTS_KEY = 0xE11DED
+# These keep the streams of different uses apart. The chunks of a large array have smaller numbers.
+_STEPS_KEY, _PLACES_KEY, _EDGES_KEY, _SPECIALS_KEY = range(1 << 30, (1 << 30) + 4)
 
 
 def parameter_names(module: Module) -> list[set[str]]:
@@ -42,7 +49,7 @@ def position_of(module: Module, name: str) -> int:
 
 
 class Generator:
-    """Seeded arguments for one module."""
+    """Seeded arguments for one module, from its constraints alone or by a recipe. It never runs the module."""
 
     def __init__(
         self,
@@ -51,10 +58,8 @@ class Generator:
         edge_cases: bool = False,
         settings: Mapping[Any, Any] | None = None,
     ) -> None:
-        self._module, self._seed, self._edge_cases = module, seed, edge_cases
+        self._module, self._seed, self.mixes_special_values = module, seed, edge_cases
         self._settings = {position_of(module, str(name)): setting for name, setting in (settings or {}).items()}
-        # Small positive numbers: the second try, when the first leaves nothing to compare.
-        self.positive = False
 
     @cached_property
     def _constraints(self) -> Constraints:
@@ -63,64 +68,141 @@ class Generator:
         except (LookupError, TypeError, ValueError, AttributeError) as error:
             raise InputError(f"invalid module: an instruction does not fit its operands ({error})") from error
 
-    def _leaf(self, flow: Flow, key: Sequence[int], edge_cases: bool) -> Value:
-        if flow.shape.type is TOKEN:
-            return None
-        stream, need = Stream(key), self._constraints.needs.get(flow) or Need()
-        array = generation.generate(stream, flow.shape, need, self.positive)
-        return generation.with_edge_cases(stream, array, flow.shape.type, need) if edge_cases else array
+    @property
+    def graph(self) -> Dataflow:
+        return self._constraints.graph
+
+    def _need(self, flow: Flow) -> Need:
+        return self._constraints.needs.get(flow) or Need()
+
+    @cached_property
+    def free_leaves(self) -> dict[Flow, Need]:
+        """The arrays among the parameters that have no setting."""
+        free = [each for position, each in enumerate(self.graph.parameters) if position not in self._settings]
+        leaves = shapes.leaves(tuple(free))
+        return {leaf: self._need(leaf) for leaf in leaves if leaf.shape.type is not TOKEN and leaf.shape.size}
 
     @property
     def elided_steer_loops(self) -> bool:
-        needs = self._constraints.needs
-        return any(flow in needs and needs[flow].steers for flow in self._constraints.graph.elided)
+        return any(self._need(flow).steers for flow in self.graph.elided)
 
     def with_constants(self) -> Module:
         """The module with made-up values for its elided constants."""
         if not self._module.elided:
             return self._module
-        flows = {(flow.instruction.name, flow.position): flow for flow in self._constraints.graph.elided}
+        flows = {(flow.instruction.name, flow.position): flow for flow in self.graph.elided}
         values = {}
         for number, each in enumerate(self._module.elided):
             leaves = [
-                self._leaf(
-                    flows.get((each.name, at)) or Flow("constant", each, leaf, []),
-                    [_CONSTANTS_KEY, number, at],
-                    False,
+                self._usual(
+                    flows.get((each.name, at)) or Flow("constant", each, leaf, []), [_CONSTANTS_KEY, number, at]
                 )
                 for at, leaf in enumerate(shapes.leaves(shape_of(each)))
             ]
             values[each.name] = shapes.unflatten(shape_of(each), leaves)
         return editing.with_constants(self._module, values)
 
-    def arguments(self, iteration: int, given: Arguments | None = None) -> Arguments:
-        """Parameters without a setting are taken from `given`, or else generated."""
-        module = self._module
+    def arguments(
+        self, which: int | Recipe = 0, given: Arguments | None = None, like: Arguments | None = None
+    ) -> Arguments:
+        """Those of a recipe, or the usual ones of an iteration. Parameters without a setting may be `given`.
+
+        `like` holds those of the default recipe, to spare drawing them again.
+        """
         if given is not None and not self._settings:
             return given
+        recipe = which if isinstance(which, Recipe) else Recipe(draw=which)
+        if recipe.draw or recipe.positive:
+            like = None
+        steps = recipe.steps()
+
+        def argument(device: int, position: int) -> Value:
+            shape, key = self._module.parameter_shapes[position], [self._seed, recipe.draw, device, position]
+            if position in self._settings:
+                with located(f"parameter {position}"):
+                    return (
+                        like[device][position] if like else _from_setting(self._settings[position], shape, Stream(key))
+                    )
+            if given is not None:
+                return given[device][position]
+            flows = shapes.leaves(self.graph.parameters[position])
+            usual = (
+                shapes.leaves(like[device][position])
+                if like
+                else [self._usual(each, [*key, each.position], recipe.positive) for each in flows]
+            )
+            leaves = (
+                self._changed(flow, array, steps.get(flow, ()), recipe, key)
+                for flow, array in zip(flows, usual, strict=True)
+            )
+            result: Value = shapes.unflatten(shape, leaves)
+            return result
+
+        arguments = self._on_devices(argument)
+        return self.with_special_values(arguments, which) if isinstance(which, int) and given is None else arguments
+
+    def _on_devices(self, argument: Callable[[int, int], Value]) -> Arguments:
+        module = self._module
         # The partitions of a sharded program share their arguments.
         step = module.partitions if module.is_sharded else 1
-        distinct = [
-            [
-                self._argument(position, [self._seed, iteration, device], given)
-                for position in range(len(module.parameter_shapes))
-            ]
-            for device in range(0, module.devices, step)
-        ]
+        positions = range(len(module.parameter_shapes))
+        distinct = [[argument(device, at) for at in positions] for device in range(0, module.devices, step)]
         return [distinct[device // step] for device in range(module.devices)]
 
-    def _argument(self, position: int, key: list[int], given: Arguments | None) -> Value:
-        shape = self._module.parameter_shapes[position]
-        if position in self._settings:
-            with located(f"parameter {position}"):
-                return _from_setting(self._settings[position], shape, Stream([*key, position]))
-        if given is not None:
-            return given[key[-1]][position]
-        flows = shapes.leaves(self._constraints.graph.parameters[position])
-        result: Value = shapes.unflatten(
-            shape, (self._leaf(flow, [*key, position, flow.position], self._edge_cases) for flow in flows)
-        )
-        return result
+    def _usual(self, flow: Flow, key: Sequence[int], positive: bool = False) -> Value:
+        if flow.shape.type is TOKEN:
+            return None
+        return generation.generate(Stream(key), flow.shape, self._need(flow), positive)
+
+    def _changed(
+        self, leaf: Flow, array: Any, steps: Sequence[tuple[int, Step]], recipe: Recipe, key: list[int]
+    ) -> Value:
+        if not (steps or recipe.edge) or leaf not in self.free_leaves:
+            result: Value = array
+            return result
+        element, need, own = leaf.shape.type, self._need(leaf), [*key, leaf.position]
+        with np.errstate(all="ignore"):
+            for number, step in steps:
+                places = Stream([*key[:-1], _PLACES_KEY, number])
+                array = recipes.applied(step, array, element, Stream([*own, _STEPS_KEY, number]), places)
+        if recipe.edge == "starts out of range" and edge_cases.can_start_outside(element, need):
+            turn = self._start_numbers[leaf] + recipe.draw
+            return edge_cases.with_starts_outside(Stream([*own, _EDGES_KEY]), array, element, need, turn)
+        if recipe.edge == "large integers" and edge_cases.can_be_large(element, need):
+            return edge_cases.with_large_integers(Stream([*own, _EDGES_KEY]), array, element, need)
+        return np.asarray(array)
+
+    @cached_property
+    def _start_numbers(self) -> dict[Flow, int]:
+        return {
+            leaf: number for number, leaf in enumerate(each for each, need in self.free_leaves.items() if need.starts)
+        }
+
+    def with_special_values(self, arguments: Arguments, iteration: int) -> Arguments:
+        """With `edge_cases`, NaN and its kin mixed into the generated ones among the arguments."""
+        if not self.mixes_special_values:
+            return arguments
+
+        def mixed(device: int, position: int) -> Value:
+            def leaf(flow: Flow, array: Any) -> Any:
+                if flow not in self.free_leaves:
+                    return array
+                stream = Stream([self._seed, iteration, device, position, flow.position, _SPECIALS_KEY])
+                with np.errstate(all="ignore"):
+                    return edge_cases.with_special_values(
+                        stream, array, flow.shape.type, self._need(flow), self._numbers
+                    )
+
+            result: Value = shapes.map_tree(leaf, self.graph.parameters[position], arguments[device][position])
+            return result
+
+        return self._on_devices(mixed)
+
+    @cached_property
+    def _numbers(self) -> list[float]:
+        """The module's finite scalar constants."""
+        numbers = (flow.number for flow in self.graph.flows if flow.opcode == "constant")
+        return sorted({each for each in numbers if each is not None and math.isfinite(each)})
 
 
 def _from_setting(setting: Any, shape: Shape, stream: Stream) -> Value:

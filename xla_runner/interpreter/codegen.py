@@ -9,8 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from xla_runner.interpreter import buffers, devices
+from xla_runner.interpreter import buffers, devices, watching
 from xla_runner.interpreter.graph import Function, Kernel, Node, Scope, Var, leave_loop
+from xla_runner.interpreter.watching import GateNode, TappedNode
 
 # On numpy scalars an operator takes a twentieth of the time of the ufunc.
 _OPERATORS: dict[Any, str] = {
@@ -30,6 +31,7 @@ _OPERATORS: dict[Any, str] = {
     np.greater: ">",
     np.greater_equal: ">=",
 }
+_SIGHTINGS = watching.current.get
 _FREE_FROM_BYTES = 1 << 12
 _CHECK_TIME_FROM_BYTES = 1 << 20
 
@@ -45,13 +47,14 @@ def generate(
     instrument: Callable[[Node], Kernel] | None = None,
 ) -> Function:
     """Compile `nodes`. The results of the loop named `loop` are its parameters for the next trip."""
-    plan = buffers.BufferPlan(scope, nodes, results, donated)
+    gate = nodes[0] if nodes and isinstance(nodes[0], GateNode) else None
+    plan = buffers.BufferPlan(scope, nodes[1:] if gate else nodes, results, donated)
     plan.unshare(unshared)
     used = [*(var for node in plan.nodes for var in node.inputs), *plan.results]
     captures = list(dict.fromkeys(var for var in used if var.scope is not None and var.scope is not scope))
     source = _Source(instrument)
     header = f"def function({source.names([*scope.parameters, *captures])}):"
-    body = source.statements(plan.nodes, keep={*captures, *plan.results})
+    body = source.watching(gate, plan.nodes) + source.statements(plan.nodes, keep={*captures, *plan.results})
     if loop is None:
         lines = [*body, f"return ({source.names(plan.results)})"]
     else:
@@ -84,11 +87,32 @@ class _Source:
     def names(self, items: Iterable[Any]) -> str:
         return "".join([f"{self.name(item)}," for item in items])
 
+    def watching(self, gate: GateNode | None, nodes: Sequence[Node]) -> list[str]:
+        """The lines that taps rely on. A block of a chain has no gate of its own, and follows that of its caller."""
+        tapped = gate or next((node for node in nodes if isinstance(node, TappedNode)), None)
+        if tapped is None:
+            return []
+        lines = [f"seen = {self.name(gate.kernel if gate else _SIGHTINGS)}()", f"due = seen.due[{tapped.gate}]"]
+        return lines + self._taps(gate, gate.inputs) if gate else lines
+
+    def _taps(self, node: TappedNode, variables: Sequence[Var]) -> list[str]:
+        return [
+            f"seen.truths[{2 * tap + 1} if {self.name(variables[position])} else {2 * tap}] += 1"
+            if isinstance(tap, int)
+            else f"if due: {self.name(tap)}(seen, {self.name(variables[position])})"
+            for position, tap in node.after
+        ]
+
     def statements(self, nodes: Sequence[Node], keep: set[Var]) -> list[str]:
         last_users = {var: node for node in nodes for var in (*node.inputs, *node.outputs)}
         lines = []
         for node in nodes:
-            lines.append(self._statement(node))
+            if type(node) is TappedNode:
+                if node.before:
+                    lines.append(f"if due: {self.name(node.before)}(seen, {self.names(node.inputs)})")
+                lines += [self._statement(node), *self._taps(node, node.outputs)]
+            else:
+                lines.append(self._statement(node))
             large = [var for var in (*node.inputs, *node.outputs) if var.size * var.dtype.itemsize >= _FREE_FROM_BYTES]
             if not large:
                 continue

@@ -6,11 +6,13 @@ from typing import Any, TypeAlias, TypeVar
 import numpy as np
 
 from xla_runner.errors import InputError, RunnerError
+from xla_runner.hlo.dataflow import EXPANDED, CallPath
 from xla_runner.hlo.module import Computation, Instruction, Module, parameters, shape_of
 from xla_runner.interpreter.builder import Builder, require
-from xla_runner.interpreter.graph import Function, Kernel, Node, Scope, Tree, Val
+from xla_runner.interpreter.graph import Function, Kernel, Node, Scope, Tree, Val, Var
 from xla_runner.interpreter.numerics import Numerics
 from xla_runner.interpreter.rewrites import Rewrites
+from xla_runner.interpreter.watching import Watch
 from xla_runner.literals import shapes
 from xla_runner.literals.shapes import ArrayShape, Dims, Shape, Value
 from xla_runner.literals.types import TOKEN, ElementType
@@ -76,11 +78,15 @@ class Lowering(Builder):
         lower_dynamic: Rule,
         observer: Observer | None = None,
         instrument: Callable[[Node], Kernel] | None = None,
+        watch: Watch | None = None,
     ) -> None:
         super().__init__(numerics, instrument)
         self.module = module
         self.rewrites = Rewrites(self) if numerics.sampled else None
         self.observer = observer
+        self.watch = watch
+        # How the current computation was reached; None if it is not watched.
+        self._path: CallPath | None = None
         self.lower_dynamic = lower_dynamic
         self.computation = module.entry
         # Scalar computations are being applied to whole arrays, so declared dimensions do not hold.
@@ -118,8 +124,13 @@ class Lowering(Builder):
                 each.id: (each.opcode, Op(each, shape_of(each)), each.operand_ids[:])
                 for each in computation.instructions
             }
-        outer = self.computation, self.instruction
+        outer = self.computation, self.instruction, self._path
+        path = self._path = self._path_to(computation) if self.watch else None
         self.computation = computation
+        if self.watch and path is not None:
+            self.watch.enter(path, self.scope)
+        # Other parameters are only other names for the caller's operands.
+        has_own_parameters = path == () or (self.instruction is not None and self.instruction.opcode == "while")
         values: dict[int, Tree] = {}
         for number, (opcode, op, operand_ids) in self._steps[computation.id].items():
             if only is not None and number not in only:
@@ -141,8 +152,30 @@ class Lowering(Builder):
             values[number] = value
             if self.observer and not self.mapping:
                 self._observe(self.observer, op.proto, value)
-        self.computation, self.instruction = outer
+            if self.watch and path is not None and (opcode != "parameter" or has_own_parameters):
+                self.watch.note(path, op.proto, opcode, value)
+        self.computation, self.instruction, self._path = outer
         return values
+
+    def _path_to(self, computation: Computation) -> CallPath | None:
+        caller = self.instruction
+        if caller is None:
+            return ()
+        if self._path is None or caller.opcode not in EXPANDED:
+            return None
+        return (*self._path, caller.id, computation.id)
+
+    def compile(
+        self,
+        scope: Scope,
+        results: Sequence[Var],
+        donated: Collection[int] = (),
+        unshared: Collection[int] = (),
+        loop: str | None = None,
+    ) -> Function:
+        if self.watch:
+            self.watch.attach(scope)
+        return super().compile(scope, results, donated, unshared, loop)
 
     def apply(self, opcode: str, op: Op, operands: Sequence[Tree]) -> Tree:
         if opcode not in RULES:

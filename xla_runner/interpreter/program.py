@@ -11,11 +11,12 @@ import numpy as np
 from xla_runner.errors import RunnerError
 from xla_runner.hlo import groups
 from xla_runner.hlo.module import Module, by_id, root, shape_of
-from xla_runner.interpreter import buffers, devices, ops
+from xla_runner.interpreter import buffers, devices, ops, watching
 from xla_runner.interpreter.devices import Host, Variation
 from xla_runner.interpreter.graph import Kernel, Node, Tree, Val
 from xla_runner.interpreter.lowering import Lowering, Observer
 from xla_runner.interpreter.numerics import Numerics
+from xla_runner.interpreter.watching import Sightings, Watch
 from xla_runner.limits import DEFAULT_TIMEOUT
 from xla_runner.literals import shapes
 from xla_runner.literals.shapes import ArrayShape, Value
@@ -45,12 +46,16 @@ class Program:
         observer: Observer | None = None,
         instrument: Callable[[Node], Kernel] | None = None,
         wanted: Collection[int] | None = None,
+        watch: Watch | None = None,
     ) -> None:
-        """With `wanted`, only those leaves of the result are computed, and the others come out as None."""
-        self.module = module
+        """With `wanted`, only those leaves of the result are computed, and the others come out as None.
+
+        A `watch` learns where each instruction's values can be seen, and `run` can then fill in sightings.
+        """
+        self.module, self._watch = module, watch
         # Processor time, which a busy machine does not stretch.
         self.latest_seconds = 0.0
-        lowering = Lowering(module, numerics, ops.dynamic.lower_dynamic, observer, instrument)
+        lowering = Lowering(module, numerics, ops.dynamic.lower_dynamic, observer, instrument, watch)
 
         def argument(leaf: ArrayShape) -> Val:
             if leaf.dynamic:
@@ -81,6 +86,7 @@ class Program:
         timeout: float = DEFAULT_TIMEOUT,
         hosts: Sequence[Host] | None = None,
         variation: Variation | None = None,
+        sightings: Sequence[Sightings] = (),
     ) -> list[Value]:
         """One result for each device's arguments. Arrays that may be an argument's or a constant are read-only."""
         count, started = len(arguments), time.process_time()
@@ -88,7 +94,7 @@ class Program:
             arguments = arguments[:1]
         try:
             results = devices.run_on_devices(
-                lambda device: self._run_one(arguments[device]),
+                lambda device: self._run_one(arguments[device], sightings[device] if sightings else None),
                 hosts or [Host() for _ in arguments],
                 timeout,
                 variation or Variation(),
@@ -98,7 +104,9 @@ class Program:
         self.latest_seconds = time.process_time() - started
         return results * (count // len(results))
 
-    def _run_one(self, arguments: Sequence[Value]) -> Value:
+    def _run_one(self, arguments: Sequence[Value], seen: Sightings | None) -> Value:
+        if self._watch:
+            watching.current.set(seen or Sightings(self._watch, blind=True))
         inputs = [np.False_ if array is None else array[()] for array in shapes.leaves(tuple(arguments))]
         outputs: list[Value] = [None] * len(self._declared)
         for at, output, shared in zip(self._wanted, self.function.call(*inputs), self._shared, strict=True):

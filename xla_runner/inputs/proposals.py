@@ -1,0 +1,239 @@
+"""For a goal that a run did not meet, the changes of the arguments that are likeliest to meet it."""
+
+import math
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+from functools import partial
+from itertools import pairwise
+from typing import TypeAlias
+
+from xla_runner.hlo.dataflow import Flow
+from xla_runner.inputs.aiming import Aim, coarse, power_of_two, terms_in
+from xla_runner.inputs.constraints import DOMAINS
+from xla_runner.inputs.coverage import Reading
+from xla_runner.inputs.goals import CLEAR_FROM, REQUIRED, Facet, Goal, Goals, wide_enough
+from xla_runner.inputs.needs import INF, Need
+from xla_runner.inputs.recipes import Change, Grid, Patch, Recipe, Scale, Step
+
+# A way to a change, which is tried with each choice of operands.
+Way: TypeAlias = Callable[[Aim], Change]
+
+_SATURATING = ("tanh", "logistic", "erf", "exponential", "exponential-minus-one")
+# Factors for all weights at once. The first makes up for a ReLU, and the fourth for a sigmoid.
+_GAINS = (math.sqrt(2), 1.1875, 2.0, 4.0, 8.0)
+_SMALLEST_FAN_IN = 4
+_LONGEST_PATH = 400
+_LEVELS_OF_A_GRID = 4
+
+
+class Proposer:
+    def __init__(self, goals: Goals, needs: dict[Flow, Need]) -> None:
+        """`needs` holds the leaves of the arguments that may change."""
+        self._goals, self._needs = goals, needs
+        self._movable = goals.graph.depending_on(needs)
+        self._weights = [leaf for leaf, need in needs.items() if need.fan_in >= _SMALLEST_FAN_IN]
+
+    def recipes(self, goal: Goal, recipe: Recipe, reading: Reading) -> Iterator[Recipe]:
+        """Variants of the recipe whose run gave the reading."""
+        for way in self._ways(goal, reading):
+            for other in (False, True):
+                change = way(Aim(self._goals, reading.observations, self._movable, other))
+                if goal.facet not in REQUIRED and goal.facet is not Facet.CLEAN:
+                    change = {leaf: _mild(step, leaf) for leaf, step in change.items()}
+                if change := self._allowed(change, decides_trips=goal.flow in self._goals.loops):
+                    yield recipe.then(change)
+
+    def guesses(self, recipe: Recipe) -> Iterator[Recipe]:
+        """For when no walk leads anywhere."""
+        floats = [leaf for leaf in self._needs if leaf.shape.type.is_inexact]
+        data = [leaf for leaf in floats if leaf not in self._weights] or floats
+        yield replace(recipe, draw=recipe.draw + 1)
+        for leaves, factor in ((data, 8), (floats, 1 / 16), (floats, 8), (data, -1)):
+            if change := self._allowed(dict.fromkeys(leaves, Scale(factor)), decides_trips=False):
+                yield recipe.then(change)
+        yield replace(recipe, draw=recipe.draw + 2)
+
+    def _allowed(self, change: Change, decides_trips: bool) -> Change:
+        steps = {leaf: _fitted(step, leaf, self._needs[leaf], decides_trips) for leaf, step in change.items()}
+        return {leaf: step for leaf, step in steps.items() if step}
+
+    def _ways(self, goal: Goal, reading: Reading) -> Iterable[Way]:
+        flow, facet, which = goal
+        operands, seen = flow.operands, reading.observations.seen
+        if flow not in self._movable and flow not in self._goals.loops:
+            return ()
+        if facet in (Facet.FINITE, Facet.CLEAN):
+            return self._ways_to_finite(flow, reading)
+        if facet in (Facet.REACHES, Facet.CLEAR):
+            return self._ways_to_reach(flow, reading)
+        if facet in (Facet.TRUE, Facet.FALSE):
+            return _ways_to_truth(flow, facet is Facet.TRUE)
+        if facet in (Facet.TRIP, Facet.SECOND_TRIP):
+            return _ways_to_trips(self._goals.loops[flow].proceeds, facet is Facet.SECOND_TRIP, reading)
+        if facet is Facet.BRANCH:
+            selector = operands[0].origin
+            if selector.shape.type.kind == "pred":
+                return _ways_to_truth(selector, (which == 0) == (operands[0].shape.type.kind == "pred"))
+            return [partial(Aim.into, flow=selector, low=which, high=which)]
+        if facet is Facet.OPERAND:
+            return _ways_to_pick(flow, which)
+        if facet in (Facet.NEGATIVE, Facet.POSITIVE):
+            far = (coarse(seen[operands[0]].magnitude) or 1) * (1 if facet is Facet.POSITIVE else -1)
+            return [lambda aim: aim.into(operands[0], min(far / 8, far), max(far / 8, far), _share(flow))]
+        if facet in (Facet.LOW_INDEX, Facet.HIGH_INDEX):
+            index, last = self._goals.start_of(flow) or (flow, 0)
+            low, high = (0, last // 2) if facet is Facet.LOW_INDEX else (last // 2 + 1, last)
+            return [lambda aim: aim.into(index, low, high, _share(index))]
+        if facet is Facet.TIE:
+            return [lambda aim: aim.ordered(operands[0], operands[1], 0, _share(flow))]
+        if facet in (Facet.REPEATS, Facet.HALFWAY):
+            step = 0.5 if facet is Facet.HALFWAY else power_of_two(seen[operands[0]].magnitude / _LEVELS_OF_A_GRID)
+            return [lambda aim: dict.fromkeys(aim.scaled(operands[0], 2), Grid(step))]
+        if facet is Facet.TERM:
+            return _ways_to_balance(operands[which], operands[1 - which], reading)
+        return self._ways_to_vary(flow, reading)
+
+    def _ways_to_vary(self, flow: Flow, reading: Reading) -> Iterator[Way]:
+        seen, operand = reading.observations.seen, flow.operands[0]
+        size, wanted = seen[operand].magnitude, wide_enough(flow)
+        if self._goals.multiplies(flow):
+            yield from _ways_to_near_one(flow)
+        elif size and wanted and size < wanted:
+            yield lambda aim: aim.scaled(operand, 4 * wanted / size)
+            yield lambda aim: aim.into(operand, wanted, 4 * wanted, _share(flow))
+        elif size and not any(seen[each].is_uniform for each in flow.operands if each in self._movable):
+            # It is here that values which differed become the same: they saturate, underflow or are swallowed.
+            if flow.opcode in _SATURATING:
+                yield lambda aim: aim.scaled(operand, 2 / size)
+            elif flow.shape.type.is_inexact:
+                largest = max(seen[each].magnitude for each in flow.operands)
+                yield lambda aim: aim.scaled(flow, max(largest, 1) / size if largest > size else 1 / size)
+
+    def _ways_to_finite(self, flow: Flow, reading: Reading) -> Iterator[Way]:
+        seen, visited = reading.observations.seen, {flow}
+        while spoiled := [
+            each for each in flow.operands if seen[each].finite < 1 and each in self._movable and each not in visited
+        ]:
+            flow = min(spoiled, key=lambda each: seen[each].finite)
+            visited.add(flow)
+        culprit = flow
+        if culprit.opcode in DOMAINS or culprit.opcode in ("power", "divide"):
+            low, high = DOMAINS.get(culprit.opcode, (0, INF))
+            operand = culprit.operands[culprit.opcode == "divide"]
+            bounds = (low + 0.25, low + 2) if high == INF else (low + 1 / 16, high - 1 / 16)
+            yield lambda aim: aim.into(operand, *bounds)
+            if high < INF:
+                yield lambda aim: aim.scaled(operand, 0.5 / (seen[operand].magnitude or 1))
+        elif self._goals.multiplies(culprit):
+            yield from _ways_to_near_one(culprit)
+        elif culprit.operands:
+            largest = max(culprit.operands, key=lambda each: seen[each].magnitude * (each in self._movable))
+            yield lambda aim: aim.scaled(largest, 1 / max(seen[largest].magnitude, 4))
+            for gain in (0.5, 0.125):
+                yield partial(self._with_gain, gain)
+
+    def _ways_to_reach(self, flow: Flow, reading: Reading) -> Iterator[Way]:
+        """Find where most is lost on the strongest path to an output, and widen that place."""
+        reach, seen = reading.reach, reading.observations.seen
+        path = [flow]
+        while path[-1] in reach.via and len(path) < _LONGEST_PATH and reach.visibility(path[-1]) < CLEAR_FROM:
+            path.append(reach.via[path[-1]])
+        visible = [min(reach.visibility(each), 1e30) for each in path]
+        losses = [(before / after, at) for at, (before, after) in enumerate(pairwise(visible)) if after]
+        if not losses:
+            return
+        kept, position = min(losses, key=lambda pair: (coarse(pair[0], 1), pair[1]))
+        operand, user = path[position], path[position + 1]
+        if user.opcode in ("add", "subtract") and kept < 0.25:
+            yield from _ways_to_balance(operand, user.operands[user.operands[0] is operand], reading)
+        elif user.opcode in _SATURATING:
+            yield lambda aim: aim.scaled(operand, 1 / (seen[operand].magnitude or 1))
+        if self._weights and (kept or user.controls):
+            yield from (partial(self._with_gain, gain) for gain in _GAINS)
+
+    def _with_gain(self, gain: float, _: Aim) -> Change:
+        return dict.fromkeys(self._weights, Scale(gain))
+
+
+def _share(flow: Flow) -> float:
+    """Half of an array shows both sides in one run."""
+    return 0.5 if flow.origin.shape.size > 1 else 1.0
+
+
+def _ways_to_order(first: Flow, second: Flow, sign: int, share: float) -> list[Way]:
+    return [lambda aim: aim.stretched(first, second, sign), lambda aim: aim.ordered(first, second, sign, share)]
+
+
+def _ways_to_truth(predicate: Flow, wanted: bool) -> list[Way]:
+    predicate, share = predicate.origin, _share(predicate)
+    direction = predicate.instruction.comparison_direction
+    if predicate.opcode == "compare" and direction not in ("EQ", "NE"):
+        first, second = predicate.operands
+        return _ways_to_order(first, second, 1 if direction.startswith("G") == wanted else -1, share)
+    return [lambda aim: aim.truth(predicate, wanted, share)]
+
+
+def _ways_to_pick(flow: Flow, which: int) -> list[Way]:
+    operands = flow.operands
+    if flow.opcode == "select":
+        return _ways_to_truth(operands[0], which == 1)
+    if flow.opcode != "clamp":
+        sign = 1 if flow.opcode == "maximum" else -1
+        return _ways_to_order(operands[which], operands[1 - which], sign, _share(flow))
+    low, value, high = operands
+    if which != 1:
+        return _ways_to_order(value, operands[which], which - 1, _share(flow))
+    return [
+        lambda aim: aim.into(value, aim.threshold(low, 1), aim.threshold(high, -1), _share(flow)),
+        lambda aim: aim.stretched(value, high, -1),
+    ]
+
+
+def _ways_to_trips(proceeds: Flow, several: bool, reading: Reading) -> Iterator[Way]:
+    if not several:
+        yield from _ways_to_truth(proceeds, True)
+    direction = proceeds.instruction.comparison_direction
+    if proceeds.opcode == "compare":
+        larger, smaller = proceeds.operands[:: -1 if direction.startswith("L") else 1]
+        yield lambda aim: aim.scaled(larger, 4)
+        yield lambda aim: aim.scaled(smaller, 1 / 4)
+
+
+def _ways_to_balance(small: Flow, large: Flow, reading: Reading) -> list[Way]:
+    """For two terms of a sum."""
+    seen = reading.observations.seen
+    if not seen[small].power or not seen[large].power:
+        return []
+    ratio = math.sqrt(seen[large].power / seen[small].power) / 2
+    return [lambda aim: aim.scaled(small, ratio), lambda aim: aim.scaled(large, 1 / ratio)]
+
+
+def _ways_to_near_one(product: Flow) -> list[Way]:
+    """Factors whose product neither vanishes nor overflows."""
+    factors, count = product.operands[0], terms_in(product)
+    if product.shape.type.is_integer:
+        return [lambda aim: aim.into(factors, 1, 1, max(1 - 4 / count, 0.5))]
+    width = power_of_two(min(2 / math.sqrt(count), 0.5))
+    return [lambda aim: aim.into(factors, 1 - width, 1 + width), lambda aim: aim.scaled(factors, 2)]
+
+
+def _mild(step: Step, leaf: Flow) -> Step:
+    """A finer point is not worth all of an array's usual values."""
+    return replace(step, share=min(step.share, _share(leaf))) if isinstance(step, Patch) else step
+
+
+def _fitted(step: Step, leaf: Flow, need: Need, decides_trips: bool) -> Step | None:
+    """The step as far as the leaf's need allows it. Most bounds are only cautious, and a run will tell."""
+    if need.is_promised:
+        return step if need.matrix and isinstance(step, Scale) and step.factor > 0 else None
+    if leaf.shape.type.is_inexact:
+        # A loop that waits for convergence may end on the reference and not on a back end.
+        return step if decides_trips or not need.steers else None
+    if not isinstance(step, Patch):
+        is_free = need.high == INF or need.steers
+        return step if is_free and not need.columns and not need.strict else None
+    element, need = leaf.shape.type, need.for_all_columns()
+    low, high = max(math.ceil(step.low), element.lowest), min(math.floor(step.high), element.highest)
+    if need.strict:
+        low, high = max(low, need.low), min(high, need.high)
+    return Patch(low, high, step.share) if low <= high else None

@@ -1,0 +1,231 @@
+"""The search for a few recipes that together exercise a module, by running the reference on candidates.
+
+Its budget is counted in estimated work, never in time, so that it ends at the same place on every machine.
+"""
+
+import itertools
+from collections import Counter, deque
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+from xla_runner.errors import RunnerError
+from xla_runner.hlo.dataflow import Flow
+from xla_runner.inputs import budgets
+from xla_runner.inputs.bounds import index_limits
+from xla_runner.inputs.budgets import Budget
+from xla_runner.inputs.coverage import Reading, Run, WatchedInterpreter
+from xla_runner.inputs.generator import Generator
+from xla_runner.inputs.goals import REQUIRED, Facet, Goal
+from xla_runner.inputs.proposals import Proposer
+from xla_runner.inputs.reach import resolution
+from xla_runner.inputs.recipes import Recipe
+from xla_runner.interpreter.watching import TooLongError
+from xla_runner.literals import shapes
+
+# The search ends after so many candidates in a row that add nothing.
+_PATIENCE = 14
+# For how many goals changes are worked out. Many goals lead to the same few.
+_MOST_GOALS = 150
+# A candidate may magnify rounding errors this much more than the usual arguments do.
+_MORE_MAGNIFICATION = 3
+# One that exercises a new instruction may magnify them by this much in any case.
+_MAGNIFICATION = 256
+_MAGNIFICATION_IN_16_BITS = 8
+# With more of its flows unexercised, even a large module is worth a search.
+_POOR_SHARE = 1 / 3
+_FEWEST_TRIPS_ALLOWED = 300
+# With an integer result, these give for a NaN what its sign and payload, or the back end, decide.
+_DECIDING = ("convert", "sort", "bitcast-convert")
+_ORDER = {facet: rank for rank, facet in enumerate(Facet)}
+
+
+class Hazards(NamedTuple):
+    """What could make a comparison say nothing, or belongs to the edge cases."""
+
+    nonfinite: set[Flow]
+    starts_outside: set[Flow]
+    magnification: float
+
+
+@dataclass
+class Candidate:
+    recipe: Recipe
+    reading: Reading
+    # One that seems to magnify rounding errors may leave an output inconclusive, so it never comes first.
+    is_steady: bool = True
+
+    @cached_property
+    def shortfall(self) -> tuple[int, ...]:
+        return _shortfall(self.reading.unmet)
+
+
+def _shortfall(unmet: set[Goal]) -> tuple[int, ...]:
+    facets = Counter(goal.facet for goal in unmet)
+    return sum(facets[each] for each in REQUIRED), facets[Facet.CLEAN], facets[Facet.CLEAR], len(unmet)
+
+
+class Search:
+    def __init__(self, generator: Generator, interpreter: WatchedInterpreter, usual: Run) -> None:
+        self._generator, self._interpreter, self._goals = generator, interpreter, interpreter.goals
+        self._kept = [Candidate(Recipe(), usual.reading)]
+        self._unmet = set(usual.reading.unmet)
+        self._tried = {Recipe()}
+        # The run of the candidate that leaves the least unmet.
+        self.best, self._usual = usual, usual
+        observations, graph = usual.reading.observations, self._goals.graph
+        self._most_trips = max(4 * max(observations.runs.values()), _FEWEST_TRIPS_ALLOWED)
+        self._outputs = shapes.leaves(graph.result)
+        self._is_spoiled = any(Goal(each, Facet.FINITE) in self._unmet for each in self._outputs) or any(
+            goal.facet is Facet.CLEAN and not observations.seen[goal.flow].finite for goal in self._unmet
+        )
+        gaps = {goal.flow for goal in self._unmet if goal.facet in (Facet.RUNS, Facet.REACHES)}
+        is_poor = self._is_spoiled or len(gaps) > _POOR_SHARE * len(self._goals.of_flow)
+        self.budget: Budget = budgets.of(graph, observations.runs, is_poor)
+
+    def recipes(self) -> list[Recipe]:
+        """As many as add coverage, the most useful first."""
+        if self._unmet and self.budget.candidates:
+            self._search()
+        chosen = [self._first()]
+        unmet = chosen[0].reading.unmet
+        while len(chosen) < self.budget.sets:
+            following = min(self._kept, key=lambda each: _shortfall(unmet & each.reading.unmet))
+            if unmet <= following.reading.unmet:
+                break
+            chosen.append(following)
+            unmet = unmet & following.reading.unmet
+        return [each.recipe for each in chosen]
+
+    def _search(self) -> None:
+        usual, fruitless = self._hazards(self._usual.reading), 0
+        for recipe in itertools.islice(self._untried(), self.budget.candidates):
+            fruitless = 0 if self._adds_coverage(recipe, usual) else fruitless + 1
+            if not self._unmet or fruitless >= _PATIENCE:
+                break
+
+    def _untried(self) -> Iterator[Recipe]:
+        for recipe in self._proposals():
+            if recipe not in self._tried:
+                self._tried.add(recipe)
+                yield recipe
+
+    def _proposals(self) -> Iterator[Recipe]:
+        """Every goal gets its likeliest change before any gets its second."""
+        proposer = Proposer(self._goals, self._generator.free_leaves)
+        positions = {flow: position for position, flow in enumerate(self._goals.graph.flows)}
+        # What stands in the way near the outputs hides everything before it.
+        ranked = sorted(
+            self._unmet, key=lambda goal: (_urgency(goal), -positions[goal.flow], _ORDER[goal.facet], goal.which)
+        )
+        waiting: deque[tuple[Goal, Iterator[Recipe] | None]] = deque((goal, None) for goal in ranked)
+        begun, put_off = 0, []
+        while waiting:
+            goal, recipes = waiting.popleft()
+            if goal not in self._unmet or (recipes is None and begun >= _MOST_GOALS):
+                continue
+            if recipes is None:
+                start = self._start_for(goal)
+                if start is None:
+                    put_off.append(goal)
+                    continue
+                recipes, begun = proposer.recipes(goal, start.recipe, start.reading), begun + 1
+            if recipe := next((each for each in recipes if each not in self._tried), None):
+                count = len(self._kept)
+                yield recipe
+                waiting.append((goal, recipes))
+                if len(self._kept) > count:
+                    # New parts of the module may be within reach now.
+                    waiting.extendleft((each, None) for each in reversed(put_off))
+                    put_off = []
+            if self._is_spoiled and any(each.facet is Facet.FINITE for each in self._unmet):
+                yield Recipe(positive=True)
+        for recipe in proposer.guesses(self._first().recipe):
+            if any(goal.facet in REQUIRED and goal.flow in self._goals.varying for goal in self._unmet):
+                yield recipe
+
+    def _start_for(self, goal: Goal) -> Candidate | None:
+        """The best candidate among those in which the goal's instruction is far enough along."""
+        if goal.facet is Facet.RUNS:
+            return None
+        needs_only_to_run = goal.facet in (Facet.FINITE, Facet.CLEAN, Facet.REACHES, Facet.CLEAR)
+        before = Goal(goal.flow, Facet.RUNS if needs_only_to_run else Facet.REACHES)
+        suitable = [each for each in self._kept if before not in each.reading.unmet]
+        # An instruction that reaches no output may be waiting for the very one that its own goal would free.
+        suitable = suitable or [
+            each
+            for each in self._kept
+            if Goal(goal.flow, Facet.RUNS) not in each.reading.unmet and _may_block(goal, each.reading)
+        ]
+        if not suitable:
+            return None
+        # Changes build on each other only as long as they lose nothing.
+        plainest = suitable[0].reading.unmet
+        return min((each for each in suitable if each.reading.unmet <= plainest), key=lambda each: each.shortfall)
+
+    def _adds_coverage(self, recipe: Recipe, usual: Hazards) -> bool:
+        try:
+            arguments = self._generator.arguments(recipe, like=self._usual.arguments)
+            run = self._interpreter.observe(arguments, self._most_trips)
+        except (TooLongError, RunnerError):
+            return False
+        gained = self._unmet - run.reading.unmet
+        is_better = _shortfall(run.reading.unmet) < _shortfall(self.best.reading.unmet)
+        if not (gained or is_better):
+            return False
+        hazards, needed = self._hazards(run.reading), {goal for goal in gained if goal.facet in REQUIRED}
+        if not (hazards.nonfinite <= usual.nonfinite and hazards.starts_outside <= usual.starts_outside):
+            return False
+        is_steady = hazards.magnification <= self._allowed_magnification(usual, bool(needed))
+        if not (is_steady or needed):
+            return False
+        self._kept.append(Candidate(recipe, run.reading, is_steady))
+        self._unmet -= gained if is_steady else needed
+        if is_better and is_steady:
+            self.best = run
+        return True
+
+    def _allowed_magnification(self, usual: Hazards, is_needed: bool) -> float:
+        is_coarse = any(each.shape.type.is_inexact and each.shape.type.bits <= 16 for each in self._goals.graph.flows)
+        in_any_case = _MAGNIFICATION_IN_16_BITS if is_coarse else _MAGNIFICATION
+        return max(max(usual.magnification, 1) * _MORE_MAGNIFICATION, in_any_case if is_needed else 0)
+
+    def _first(self) -> Candidate:
+        return min((each for each in self._kept if each.is_steady), key=lambda each: each.shortfall)
+
+    def _hazards(self, reading: Reading) -> Hazards:
+        seen, flows = reading.observations.seen, self._goals.graph.flows
+        deciding = [
+            each for flow in flows if flow.opcode in _DECIDING and flow.shape.type.is_integer for each in flow.operands
+        ]
+        nonfinite = {each for each in (*self._outputs, *deciding) if seen[each].finite < 1}
+        starts = [
+            (flow, seen[index], max(lasts)) for flow in flows for index, lasts in index_limits(flow) if any(lasts)
+        ]
+        outside = {flow for flow, index, last in starts if index.low < 0 or index.high > last}
+        rounded = [
+            each for each in flows if each.shape.type.is_inexact and each.opcode in ("parameter", "dot", "convolution")
+        ]
+        visible = [reading.reach.visibility(each) for each in rounded if seen[each].power]
+        finest = min((resolution(each.shape.type) for each in self._outputs), default=1)
+        return Hazards(nonfinite, outside, max(visible, default=0) * finest)
+
+    def leaves_finite(self, recipe: Recipe) -> bool:
+        """Whether the recipe's outputs, and the floats that become integers, are as finite as the usual ones."""
+        try:
+            run = self._interpreter.observe(self._generator.arguments(recipe), self._most_trips)
+        except (TooLongError, RunnerError):
+            return False
+        return self._hazards(run.reading).nonfinite <= self._hazards(self.best.reading).nonfinite
+
+
+def _urgency(goal: Goal) -> int:
+    """What stops values comes first, then what they fail to do, then the finer points."""
+    if goal.facet in (Facet.FINITE, Facet.TRIP, Facet.BRANCH):
+        return 0
+    return 2 if goal.facet is Facet.REACHES else 1 if goal.facet in REQUIRED else 3
+
+
+def _may_block(goal: Goal, reading: Reading) -> bool:
+    return goal.facet in REQUIRED and reading.observations.seen[goal.flow].is_uniform
