@@ -53,6 +53,23 @@ DOT = hlo("a = f32[2,2] parameter(0) y = f32[2,2] dot(a, a), lhs_contracting_dim
 TOP_K = hlo("x = f32[2,6] parameter(0) y = (f32[2,3], s32[2,3]) topk(x), k=3, largest=true")
 
 
+@pytest.mark.parametrize(
+    ("source", "fields", "named"),
+    [
+        (COMPARE, 'comparison_order: "ODD"', "y: .* comparison_order=ODD"),
+        (COMPARE, "has_dynamic_root: true", "y: .* has_dynamic_root on compare"),
+        (TOP_K, 'comparison_order: "PARTIAL"', "comparison_order on topk"),
+        (DOT, b"\xc0\x0c\x01", "field 200 of dot"),
+        (DOT, b"\xf2\x01\x02\x48\x01", "field 9 of dot_dimension_numbers"),
+        (DOT, "precision_config { algorithm: 99 }", "algorithm=99"),
+        (DOT, "block_scaling_config { lhs { scale_subdimensions {} } }", "scale_subdimensions"),
+    ],
+)
+def test_an_unknown_field_is_refused_by_name(source, fields, named):
+    with pytest.raises(InputError, match=named):
+        Program(edited(source, fields))
+
+
 def test_a_newer_field_of_an_annotation_is_no_obstacle():
     in_metadata = b"\x3a\x03\xc0\x0c\x01"
     assert run(edited(DOT, in_metadata), array([[1, 1], [0, 1]], "f32")).tolist() == [[1, 2], [0, 1]]

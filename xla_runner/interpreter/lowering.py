@@ -8,6 +8,7 @@ import numpy as np
 from xla_runner.errors import InputError, RunnerError
 from xla_runner.hlo.dataflow import EXPANDED, CallPath
 from xla_runner.hlo.module import Computation, Instruction, Module, parameters, shape_of
+from xla_runner.interpreter import fields
 from xla_runner.interpreter.builder import Builder, require
 from xla_runner.interpreter.graph import Function, Kernel, Node, Scope, Tree, Val, Var
 from xla_runner.interpreter.numerics import Numerics
@@ -137,6 +138,7 @@ class Lowering(Builder):
                 continue
             self.instruction = op.proto
             try:
+                fields.require_known(op.proto)
                 if opcode == "parameter":
                     require(op.proto.parameter_number < len(arguments), "the caller passes too few operands")
                     value = arguments[op.proto.parameter_number]
