@@ -28,6 +28,7 @@ from xla_runner.reports.terminal import Terminal
 from xla_runner.verdicts.verdict import Verdict
 
 _PLATFORMS = {"host": "cpu", "cuda": "gpu", "rocm": "gpu", "sycl": "gpu", "default": "interpreter", "": "none"}
+_FAILED = "Failed to execute on HloRunner"
 _FORMATS = {"txt": "hlo", "mhlo": "stablehlo", "textproto": "pbtxt", "": None}
 
 
@@ -46,8 +47,8 @@ class Upstream:
             # Upstream holds its bounds as f32.
             abs_error_bound=float(np.float32(flags["abs_error_bound"])),
             rel_error_bound=float(np.float32(flags["rel_error_bound"])),
-            xla_flags=debug if registry.is_xla(target) else {},
-            reference_xla_flags=debug if registry.is_xla(reference) else {},
+            xla_flags=debug if registry.capabilities(target).takes_flags else {},
+            reference_xla_flags=debug if registry.capabilities(reference).takes_flags else {},
             iterations=flags["iterations"],
             input_format=_FORMATS.get(flags["input_format"], flags["input_format"]),
             run_passes=flags["run_test_hlo_passes"],
@@ -122,9 +123,15 @@ class Upstream:
                 self._err.line(f"\n** Results on {flags['platform']} and {reference} are close enough. **")
             return outcome
 
-        with nullcontext() if flags["isolate_instructions"] else Trial(module, self._options) as trial:
+        with nullcontext() if flags["isolate_instructions"] else self._trial(module) as trial:
             loop.iterate(report, flags["iterations"], judge, recorder)
         return report.failed_iterations
+
+    def _trial(self, module: Module) -> Trial:
+        try:
+            return Trial(module, self._options)
+        except RunnerError as error:
+            raise RunnerError(f"{_FAILED}: {error}") from None
 
     def _once(self, trial: Trial, arguments: Arguments) -> tuple[Outcome, bool]:
         outcome, problem = self._attempt(trial, arguments)
@@ -149,7 +156,7 @@ class Upstream:
         try:
             outcome = trial.run(arguments)
         except RunnerError as error:
-            return Outcome(trial.module, arguments, None, None), f"Failed to execute on HloRunner: {error}"
+            return Outcome(trial.module, arguments, None, None), f"{_FAILED}: {error}"
         lines = []
         for each in (each for each in outcome.outputs if each.verdict == Verdict.MISMATCH):
             where = f"Array at shape index {{{','.join(map(str, each.index))}}}: " * bool(each.index)

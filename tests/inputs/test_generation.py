@@ -86,7 +86,7 @@ def test_a_deep_model_neither_vanishes_nor_overflows():
 
 
 def test_edge_cases_mix_in_special_floats():
-    values = np.concatenate([generated(ADD.replace("[4]", "[64]"), each, edge_cases=True)[0] for each in range(20)])
+    values = np.concatenate([generated(ADD.replace("[4]", "[64]"), each, edge_cases=True)[0] for each in range(40)])
     assert np.isnan(values).any() and np.isposinf(values).any() and np.signbit(values[values == 0]).any()
 
 

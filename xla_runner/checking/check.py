@@ -259,11 +259,15 @@ class Check:
         elif is_target:
             trial.target = self._watched
 
-    def _watched_outcome(self, trial: Trial, number: int) -> Outcome:
+    def _iteration(self, trial: Trial, number: int) -> Outcome:
         outcome = self.outcome(trial, number)
         if self._watched and self._watched not in (trial.reference, trial.target):
             with located("interpreter"):
                 self._watched.start(outcome.arguments)()
+        if outcome.verdict == Verdict.MISMATCH and not self._report.failed_iterations:
+            from xla_runner.checking import conversion
+
+            outcome.notes.extend(conversion.faults(trial, outcome))
         return outcome
 
     def _sum_up(self) -> None:
@@ -285,7 +289,7 @@ class Check:
                 report.notes.extend(trial.notes)
                 self._watch(trial)
                 trial.iterations = self.count
-                judge = partial(self._watched_outcome, trial)
+                judge = partial(self._iteration, trial)
                 loop.iterate(report, self.count, judge, recorder, listener, until_mismatch=self._chooses_count)
             self._sum_up()
         except TimeLimitError as error:

@@ -202,8 +202,8 @@ class Aim:
         if opcode == "compare":
             direction = flow.instruction.comparison_direction
             if direction in ("EQ", "NE"):
-                return self.ordered(*operands, 0 if (direction == "EQ") == wanted else 1, share)
-            return self.ordered(*operands, 1 if direction.startswith("G") == wanted else -1, share)
+                return self.ordered(operands[0], operands[1], 0 if (direction == "EQ") == wanted else 1, share)
+            return self.ordered(operands[0], operands[1], 1 if direction.startswith("G") == wanted else -1, share)
         if opcode == "not":
             return self.truth(operands[0], not wanted, share)
         if opcode in ("reduce", "reduce-window"):

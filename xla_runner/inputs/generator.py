@@ -12,7 +12,7 @@ import numpy as np
 from xla_runner.errors import InputError, located
 from xla_runner.hlo import editing
 from xla_runner.hlo.dataflow import Dataflow, Flow
-from xla_runner.hlo.module import Module, parameters, shape_of
+from xla_runner.hlo.module import SOURCE_MARK, Instruction, Module, parameters, shape_of
 from xla_runner.inputs import edge_cases, generation, recipes
 from xla_runner.inputs.constraints import Constraints
 from xla_runner.inputs.generation import Stream
@@ -35,15 +35,27 @@ _STEPS_KEY, _PLACES_KEY, _EDGES_KEY, _SPECIALS_KEY = range(1 << 30, (1 << 30) + 
 def parameter_names(module: Module) -> list[set[str]]:
     """What each parameter may be called: its number, its name with or without XLA's suffix, its name in the source."""
     return [
-        {str(each.parameter_number), each.name, re.sub(r"\.\d+$", "", each.name), each.metadata.op_name} - {""}
+        {
+            str(each.parameter_number),
+            each.name,
+            re.sub(r"\.\d+$", "", each.name),
+            each.metadata.op_name,
+            _in_source(each),
+        }
+        - {""}
         for each in parameters(module.entry)
     ]
+
+
+def _in_source(parameter: Instruction) -> str:
+    """Such as params['w'], whose quotes JAX escapes in the HLO that it saves."""
+    return parameter.metadata.op_name.partition(SOURCE_MARK)[0].replace("\\'", "'")
 
 
 def position_of(module: Module, name: str) -> int:
     found = [position for position, names in enumerate(parameter_names(module)) if name in names]
     if len(found) != 1:
-        known = ", ".join(each.name for each in parameters(module.entry)[:20]) or "none"
+        known = ", ".join(_in_source(each) or each.name for each in parameters(module.entry)[:20]) or "none"
         raise InputError(f"{name!r} names {'several parameters' if found else 'no parameter'}; the module has: {known}")
     return found[0]
 

@@ -37,6 +37,8 @@ class Facet(Enum):
     CLEAR = "only a large change here shows"
     TERM = "its constant term hardly shows"
     SECOND_TRIP = "its body never ran twice"
+    # Two trips that halve are one that quarters.
+    ODD_TRIPS = "its body always ran an even number of times"
     TIE = "its operands are never equal"
     REPEATS = "the values that it orders all differ"
     HALFWAY = "it never rounds a half"
@@ -88,7 +90,7 @@ class Goals:
         if flow in self.loops:
             yield Goal(flow, Facet.TRIP)
             if self.loops[flow].proceeds in self.varying:
-                yield Goal(flow, Facet.SECOND_TRIP)
+                yield from (Goal(flow, Facet.SECOND_TRIP), Goal(flow, Facet.ODD_TRIPS))
             return
         if opcode == "branch":
             yield from (Goal(flow, Facet.BRANCH, at) for at in range(len(flow.instruction.called_computation_ids)))
@@ -194,6 +196,8 @@ class Goals:
             return not result.power or visibility * term >= CLEAR_FROM * math.sqrt(result.power)
         if facet in (Facet.TRIP, Facet.SECOND_TRIP):
             return observations.trips(self.loops[flow]) > (facet is Facet.SECOND_TRIP)
+        if facet is Facet.ODD_TRIPS:
+            return observations.trips(self.loops[flow]) % 2 > 0
         if facet is Facet.BRANCH:
             return observations.branch_ran(flow, which)
         if facet is Facet.TIE:

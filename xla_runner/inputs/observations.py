@@ -165,7 +165,8 @@ class Observations:
         """The shares of unequal elements in which an operand of the flow is less than another, and greater."""
         counted = self._counted(flow, comparison)
         if counted is None:
-            mine, other = self.sample(first), self.sample(second)
+            mine: Any = self.sample(first)
+            other: Any = self.sample(second)
             if len(mine) != len(other):
                 mine, other = (
                     (mine, self.seen[second].mean) if len(mine) > len(other) else (self.seen[first].mean, other)

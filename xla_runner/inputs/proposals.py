@@ -68,8 +68,8 @@ class Proposer:
             return self._ways_to_reach(flow, reading)
         if facet in (Facet.TRUE, Facet.FALSE):
             return _ways_to_truth(flow, facet is Facet.TRUE)
-        if facet in (Facet.TRIP, Facet.SECOND_TRIP):
-            return _ways_to_trips(self._goals.loops[flow].proceeds, facet is Facet.SECOND_TRIP, reading)
+        if facet in (Facet.TRIP, Facet.SECOND_TRIP, Facet.ODD_TRIPS):
+            return _ways_to_trips(self._goals.loops[flow].proceeds, facet is not Facet.TRIP)
         if facet is Facet.BRANCH:
             selector = operands[0].origin
             if selector.shape.type.kind == "pred":
@@ -189,14 +189,17 @@ def _ways_to_pick(flow: Flow, which: int) -> list[Way]:
     ]
 
 
-def _ways_to_trips(proceeds: Flow, several: bool, reading: Reading) -> Iterator[Way]:
+def _ways_to_trips(proceeds: Flow, several: bool) -> Iterator[Way]:
     if not several:
         yield from _ways_to_truth(proceeds, True)
     direction = proceeds.instruction.comparison_direction
     if proceeds.opcode == "compare":
         larger, smaller = proceeds.operands[:: -1 if direction.startswith("L") else 1]
-        yield lambda aim: aim.scaled(larger, 4)
-        yield lambda aim: aim.scaled(smaller, 1 / 4)
+        if larger.shape.type.is_integer:
+            yield lambda aim: aim.into(larger, 3, 3)
+        for factor in (2, 4):
+            yield partial(Aim.scaled, start=larger, factor=factor)
+            yield partial(Aim.scaled, start=smaller, factor=1 / factor)
 
 
 def _ways_to_balance(small: Flow, large: Flow, reading: Reading) -> list[Way]:
