@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from xla_runner.hlo import groups
 from xla_runner.hlo.module import ELIDED, Computation, Instruction, Module, by_id, root, shape_of
@@ -26,6 +27,7 @@ _LONERS = (*groups.COLLECTIVES, "custom-call", "partition-id", "replica-id", "rn
 _NEVER_ALONE = ("after-all", "infeed", "opt-barrier", "outfeed", "recv", "recv-done", "send", "send-done")
 # So cheap that each group that needs one gets its own copy, as in XLA's fusions.
 _COPIED = ("broadcast", "convert", "pad", "reshape", "reverse", "slice", "transpose")
+# Twice as many, if the further ones need no further input.
 _MOST_MEMBERS = 48
 # What follows an anchor by up to this many steps may be fused into it, and so stays with it rather than with the next.
 _EPILOGUE = 12
@@ -53,6 +55,16 @@ class Group:
     @property
     def result(self) -> Instruction:
         return self.members[-1]
+
+
+class _Nature(NamedTuple):
+    """Of an instruction that looks for a group."""
+
+    is_copied: bool
+    # It is an anchor, or follows one closely.
+    needs_an_anchor: bool
+    # Its first user's group does not have its operands yet.
+    adds_an_input: bool
 
 
 class Cutter:
@@ -137,7 +149,10 @@ class Cutter:
                 elements[each.operand_ids[0]] += [(each, users), *elements.pop(each.id, [])]
                 wanted_by[each.operand_ids[0]].update(dict.fromkeys(users))
                 continue
-            homes = self._homes(each, users, each.id in copied, each.id in epilogues)
+            adds_an_input = any(
+                number not in copied and users[0] not in wanted_by[number] for number in each.operand_ids
+            )
+            homes = self._homes(each, users, _Nature(each.id in copied, each.id in epilogues, adds_an_input))
             for home in filter(None, homes):
                 if not home.members:
                     made.append(home)
@@ -148,20 +163,19 @@ class Cutter:
                 wanted_by[number].update(dict.fromkeys(homes))
         return _completed(computation, made)
 
-    def _homes(
-        self, instruction: Instruction, users: list[Group | None], is_copied: bool, needs_an_anchor: bool
-    ) -> list[Group | None]:
+    def _homes(self, instruction: Instruction, users: list[Group | None], nature: _Nature) -> list[Group | None]:
         opcode, user = instruction.opcode, users[0] if len(users) == 1 else None
         if self._stays_outside(instruction):
             return [None]
         if user and opcode.endswith(("-start", "-update")):
             return [user]
         is_loner = self._module.is_optimized or self._is_loner(instruction)
-        if is_copied:
+        if nature.is_copied:
             homes = [each for each in users if each and (opcode == "constant" or not each.is_closed)]
             needs_its_own = len(homes) < len(users) and opcode != "constant"
             return [*homes, *([Group()] if needs_its_own else [])]
-        has_room = user and len(user.members) < _MOST_MEMBERS and not (needs_an_anchor and user.has_anchor)
+        is_full = user and len(user.members) >= _MOST_MEMBERS * (1 if nature.adds_an_input else 2)
+        has_room = user and not is_full and not (nature.needs_an_anchor and user.has_anchor)
         if user and not user.is_closed and not is_loner and (has_room or opcode == "tuple"):
             return [user]
         return [None] if opcode == "tuple" else [Group(is_closed=is_loner)]
@@ -182,6 +196,8 @@ def _epilogues(computation: Computation) -> set[int]:
 def _completed(computation: Computation, made: list[Group]) -> Iterator[Group]:
     instructions = by_id(computation)
     for group in reversed(made):
+        if not any(leaf.size for leaf in shapes.leaves(shape_of(group.members[0]))):
+            continue
         group.computation = computation
         group.members = _operands_first(group.members[0], {each.id: each for each in group.members})
         inside = {each.id for each in group.members}
