@@ -1,6 +1,5 @@
-"""The tree as a whole: its layers, its packaging, its stored formats and its manual."""
+"""The tree as a whole: its packaging, its stored formats and its manual."""
 
-import ast
 import os
 import re
 import shutil
@@ -19,52 +18,7 @@ from xla_runner.literals.formats import LiteralFile
 from xla_runner.plans.plan import ExecutionPlan
 from xla_runner.suites import goldens, manifest
 
-# Each may import only from those before it.
-LAYERS = [
-    "errors",
-    "limits",
-    "files",
-    "parallel",
-    "processes",
-    "proto",
-    "literals",
-    "worker",
-    "stablehlo",
-    "hlo",
-    "rounding",
-    "interpreter",
-    "platforms",
-    "verdicts",
-    "inputs",
-    "checking",
-    "isolation",
-    "reports",
-    "plans",
-    "api",
-    "diagnosis",
-    "suites",
-    "mocks",
-]
 STORED = Path(__file__).with_name("stored")
-
-
-def imports(path):
-    for node in ast.walk(ast.parse(path.read_text())):
-        if isinstance(node, ast.Import):
-            yield from (alias.name for alias in node.names)
-        elif isinstance(node, ast.ImportFrom):
-            yield from (f"{node.module}.{alias.name}" for alias in node.names)
-
-
-def test_layers_import_one_way_and_only_the_worker_has_jaxlib():
-    package = ROOT / "xla_runner"
-    for path in package.rglob("*.py"):
-        layer = path.relative_to(package).parts[0].removesuffix(".py")
-        for name in imports(path) if layer != "__init__" else ():
-            top, _, rest = name.partition(".")
-            assert top != "jax" and (top != "jaxlib" or layer == "worker"), (path, name)
-            if top == "xla_runner":
-                assert LAYERS.index(rest.partition(".")[0]) <= LAYERS.index(layer), (path, name)
 
 
 def test_every_package_is_installed_under_our_own_name():

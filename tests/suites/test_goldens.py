@@ -165,3 +165,13 @@ def test_the_pytest_plugin():
     assert "3 passed" in run("--xla-update")
     write_files(test_model_py=JAX_TEST.replace("FACTOR", "3"))
     assert "1 failed, 3 passed" in run("-n2")
+
+
+def test_an_update_keeps_the_comments_in_a_manifest():
+    write_files(m_hlo=ADD)
+    goldens.record(Path("m.hlo"), {"platform": "interpreter"})
+    manifest = Path("m.golden.toml")
+    manifest.write_text(f"# Why it is here.\n{manifest.read_text()}")
+    assert goldens.update(Path("m.hlo"), {"platform": "interpreter", "seed": 5}).status == "updated"
+    assert manifest.read_text().startswith("# Why it is here.\n")
+    assert "seed = 5\n" in manifest.read_text()

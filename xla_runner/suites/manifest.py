@@ -1,6 +1,5 @@
 """NAME.golden.toml: the small text file that says how a golden was made."""
 
-import json
 import os
 import tomllib
 from dataclasses import asdict, dataclass, field, fields
@@ -58,13 +57,17 @@ def read(path: Path) -> Manifest | None:
 
 
 def write(path: Path, manifest: Manifest) -> None:
-    lines = [f"{name} = {_toml(value)}\n" for name, value in asdict(manifest).items() if value not in (None, {})]
+    """The comments in a manifest that is there already stay."""
+    import tomlkit
+
+    document = tomlkit.parse(files.as_text(files.read(path))) if path.exists() else tomlkit.document()
+    for name, value in asdict(manifest).items():
+        if value in (None, {}):
+            document.pop(name, None)
+        elif document.get(name) != value:
+            # Inline, so that a setting can be added anywhere in the file.
+            document[name] = tomlkit.inline_table() if isinstance(value, dict) else value
+            if isinstance(value, dict):
+                document[name].update(value)
     with files.replacing(path) as file:
-        file.write("".join(lines).encode())
-
-
-def _toml(value: Any) -> str:
-    if isinstance(value, dict):
-        # Inline, so that a setting can be added anywhere in the file.
-        return "{ " + ", ".join(f"{_toml(key)} = {_toml(item)}" for key, item in value.items()) + " }"
-    return repr(value) if isinstance(value, float) else json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")
+        file.write(document.as_string().encode())
