@@ -119,16 +119,18 @@ class Gap(_message.Message):
     def __init__(self, place: _Optional[_Union[Place, _Mapping]] = ..., reason: _Optional[str] = ...) -> None: ...
 
 class Coverage(_message.Message):
-    __slots__ = ("instructions", "exercised", "share", "gaps")
+    __slots__ = ("instructions", "exercised", "share", "gaps", "gaps_requested")
     INSTRUCTIONS_FIELD_NUMBER: _ClassVar[int]
     EXERCISED_FIELD_NUMBER: _ClassVar[int]
     SHARE_FIELD_NUMBER: _ClassVar[int]
     GAPS_FIELD_NUMBER: _ClassVar[int]
+    GAPS_REQUESTED_FIELD_NUMBER: _ClassVar[int]
     instructions: int
     exercised: int
     share: float
     gaps: _containers.RepeatedCompositeFieldContainer[Gap]
-    def __init__(self, instructions: _Optional[int] = ..., exercised: _Optional[int] = ..., share: _Optional[float] = ..., gaps: _Optional[_Iterable[_Union[Gap, _Mapping]]] = ...) -> None: ...
+    gaps_requested: bool
+    def __init__(self, instructions: _Optional[int] = ..., exercised: _Optional[int] = ..., share: _Optional[float] = ..., gaps: _Optional[_Iterable[_Union[Gap, _Mapping]]] = ..., gaps_requested: bool = ...) -> None: ...
 
 class Report(_message.Message):
     __slots__ = ("module", "verdict", "platform", "reference", "iterations", "failed_iterations", "seed", "bounds", "outputs", "reason", "notes", "reproduce", "seconds", "status", "coverage", "pieces", "checked_instructions", "total_instructions")
