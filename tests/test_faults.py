@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.helpers import ADD, ENDLESS, SCRIPTS, command
+from tests.helpers import ADD, ENDLESS, SCRIPTS, array, command, write_record
 from xla_runner.literals.formats import LiteralFile
 from xla_runner.suites import manifest
 
@@ -90,8 +90,9 @@ def test_nothing_that_hangs_outlives_the_command(tmp_path, words):
 
 def test_a_full_disk_leaves_the_old_record(tmp_path):
     (tmp_path / "m.hlo").write_text(ADD.replace("[4]", "[200000]"))
-    (tmp_path / "m.pb").write_text("old")
+    write_record(tmp_path / "m.pb", ([array([1], "f32")],))
+    old = (tmp_path / "m.pb").read_bytes()
     script = f"ulimit -f 100; {SCRIPTS}/xla-runner run m.hlo --record m.pb"
     finished = subprocess.run(["bash", "-c", script], cwd=tmp_path, capture_output=True, text=True)
     assert (finished.returncode, "cannot write m.pb" in finished.stderr) == (2, True)
-    assert ((tmp_path / "m.pb").read_text(), len(os.listdir(tmp_path))) == ("old", 2)
+    assert ((tmp_path / "m.pb").read_bytes(), len(os.listdir(tmp_path))) == (old, 2)

@@ -175,7 +175,7 @@ def test_shell_completion():
     environment = {
         **os.environ,
         "_XLA_RUNNER_COMPLETE": "bash_complete",
-        "COMP_WORDS": "xla-runner run --rec",
+        "COMP_WORDS": "xla-runner run --iso",
         "COMP_CWORD": "2",
     }
-    assert command(env=environment).stdout == "plain,--record\n"
+    assert command(env=environment).stdout == "plain,--isolate\n"

@@ -20,10 +20,11 @@ _TRIVIAL = "HloModule trivial\nENTRY main { ROOT x = f32[] parameter(0) }"
 
 def _read(path: Path, platform: str) -> dict[str, str]:
     """Those that are not XLA's defaults."""
+    overrides: dict[str, str] = {}
     with located(path):
         data = files.read(path)
         if path.suffix == ".debug_options":
-            options, overrides = debug_options.as_flags(debug_options.entries(files.as_text(data))), {}
+            options = debug_options.as_flags(debug_options.entries(files.as_text(data)))
         elif path.suffix == ".pb":
             options, overrides = xla_flags.of_compile_options(bytes(data))
         else:
