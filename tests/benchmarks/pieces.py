@@ -78,7 +78,7 @@ def _in_a_huge_model(module, arguments):
 def buried_pieces():
     heading("Real miscompiles in a model of 640 GB", "miscompile", "verdict", "failing pieces that hold it", "others")
     for line in (SHARED / "miscompiles/cases.tsv").read_text().splitlines():
-        name, verdict = line.split()
+        name, verdict, *_ = line.split("\t")
         if verdict == "mismatch":
             path = SHARED / "miscompiles" / f"{name}.hlo"
             module = loading.load(path)
