@@ -61,3 +61,14 @@ def test_an_op_may_err_as_far_as_its_result_accuracy_says(accuracy, passes):
     judge = Judge(hlo(f"x = f32[200] parameter(0) y = f32[200] exponential(x){accuracy}"))
     assert judge.passes(changed(judge.reference, lambda y: y * (1 + 0.0009 * np.cos(np.arange(200))))) == passes
     assert not judge.passes(changed(judge.reference, lambda y: y * 1.02))
+
+
+def test_a_saturated_tanh_hides_nothing_behind_it():
+    module = hlo(
+        """x = bf16[256] parameter(0) t = bf16[256] tanh(x) one = bf16[] constant(1) ones = bf16[256] broadcast(one), dimensions={}
+        rest = bf16[256] subtract(ones, t) square = bf16[256] multiply(x, x) slope = bf16[256] multiply(rest, square)
+        y = bf16[256] add(slope, ones)"""
+    )
+    judge = Judge(module, array(np.linspace(9, 15, 256), "bf16"))
+    assert judge.passes(judge.on_xla())
+    assert judge.verdict(with_element(judge.reference, 100, 1.1)) == "mismatch"

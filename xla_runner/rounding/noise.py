@@ -27,6 +27,9 @@ _APPROXIMATION_DOUBLINGS = {F64: 9, F32: 3}
 _COARSE_DOUBLINGS = 7
 # An approximation can lean one way over a whole range of arguments, by this share of its largest error.
 _APPROXIMATION_LEAN = 0.125
+# A saturated tanh is all but 1, and a full rounding error would swamp 1 - tanh. Holding errors to this many times
+# the distance from the nearest value of the type takes 3% off their usual size.
+_TIMES_THE_DISTANCE = 8
 
 
 def _spare_bits(mantissa_bits: int) -> int:
@@ -43,12 +46,15 @@ def is_inexact(values: Any, mantissa_bits: int) -> Any:
     return (values.view(_BITS) << _to_spare_bits(mantissa_bits)) != 0
 
 
-def _shifter(sample: Sample, mantissa_bits: int, doublings: int) -> Callable[..., Any]:
-    """Adds errors of up to half a unit of the declared type times 2**doublings, in units of f64's last place."""
+def _shifter(sample: Sample, mantissa_bits: int, doublings: int, last_step: bool = False) -> Callable[..., Any]:
+    """Adds errors of up to half a unit of the declared type times 2**doublings, in units of f64's last place.
+
+    If a 16-bit op rounds only in its `last_step`, a value that is very near to one of the type errs as little.
+    """
     spare, to_spare, multiplier = _spare_bits(mantissa_bits), _to_spare_bits(mantissa_bits), sample.multiplier
     # One unit is the least that an f64 can move.
     to_steps = 64 - max(spare, 1) - doublings - (sample.amplitude.bit_length() - 1)
-    double = F64.dtype
+    double, f32_error = F64.dtype, 1 << _spare_bits(F32.finfo.nmant) + _APPROXIMATION_DOUBLINGS[F32]
 
     def shift(values: Any, where: Any = None) -> Any:
         bits = values.view(_BITS)
@@ -62,6 +68,10 @@ def _shifter(sample: Sample, mantissa_bits: int, doublings: int) -> Callable[...
         steps >>= to_steps
         if not spare:
             steps |= 1
+        if last_step:
+            distance = abs(bits << to_spare >> to_spare)
+            most = (_TIMES_THE_DISTANCE * distance + f32_error) * sample.amplitude
+            steps = np.maximum(np.minimum(steps, most), -most)
         steps *= (bits << to_spare) != 0 if where is None else where
         return (bits - steps).view(double)
 
@@ -115,7 +125,8 @@ def _perturber(sample: Sample, element: ElementType, accuracy: Accuracy) -> Chan
     part, is_complex = _carrier(element), element.kind == "complex"
     if accuracy is Accuracy.ANGLE:
         return lambda values: values + jitter(sample, values, 2 * F32.eps * (np.abs(values) + np.pi / 2))
-    shift = _shifter(sample, part.finfo.nmant, _doublings(part, accuracy))
+    last_step = part.bits == 16 and accuracy in (Accuracy.ROUNDED, Accuracy.APPROXIMATE)
+    shift = _shifter(sample, part.finfo.nmant, _doublings(part, accuracy), last_step)
     if accuracy is Accuracy.ROUNDED or part.bits < 32:
         return partial(_by_parts, shift) if is_complex else shift
     relative = part.eps * largest_error(part, accuracy)
