@@ -50,19 +50,19 @@ class PluginAdapter:
     @cached_property
     def _client(self) -> int:
         # Two sides or several jobs share a GPU, so none may reserve most of its memory.
-        options: dict[str, bytes | bool | int] = {"preallocate": False, "cpu_device_count": self._device_count}
+        options: dict[str, bytes | bool | int] = {"cpu_device_count": self._device_count, "preallocate": False}
         while True:
             try:
                 return int(self._plugin.call("Client_Create", options=pjrt_api.named_values(options)).client)
             except PluginError as error:
                 # Nothing says what kind of device a plugin is for until it has a client.
-                accepted = {name: value for name, value in options.items() if name not in str(error)}
-                if accepted == options:
+                refused = next((name for name in options if name in str(error)), None)
+                if refused is None:
                     raise RuntimeError(
                         f"the plugin {self._path} found no device that it can use. "
                         f"Is there one, and is its driver installed? It says: {error}"
                     ) from None
-                options = accepted
+                del options[refused]
 
     def library(self) -> dict[str, Any]:
         """What is known with no device."""
