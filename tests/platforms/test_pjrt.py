@@ -128,6 +128,12 @@ def test_flags_are_those_of_the_plugin(plugin):
         xla_runner.compile(ADD, plugin, xla_flags={"xla_dumpto": "x"})
 
 
+def test_a_maximum_keeps_nan_as_it_does_under_jax(plugin):
+    nans = np.full(4, np.nan, np.float32)
+    function = xla_runner.compile(ADD.replace("add(", "maximum("), plugin)
+    assert np.isnan([function.run(X, nans), function.run(nans, X)]).all()
+
+
 def test_a_plan_shows_the_optimised_module(plugin):
     plan = xla_runner.compile(ADD, plugin).plan()
     assert plan.model.memory.argument_bytes == 32
