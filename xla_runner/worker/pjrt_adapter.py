@@ -14,6 +14,10 @@ from xla_runner.worker.pjrt_api import PluginError, array_of, read_array, read_t
 # The plugin copies an argument before the call returns, so it owns what it is donated.
 _COPY_DURING_CALL = 0
 _GPUS = ("cuda", "rocm")
+_KINDS_OF_ERROR = {
+    pjrt_api.RESOURCE_EXHAUSTED: "the device has too little memory",
+    pjrt_api.UNIMPLEMENTED: "the plugin does not implement this",
+}
 
 
 class _Loaded(NamedTuple):
@@ -33,9 +37,9 @@ class PluginAdapter:
         self._executables: dict[int, _Loaded] = {}
 
     def describe(self, error: Exception) -> str:
-        if isinstance(error, PluginError) and error.code == pjrt_api.RESOURCE_EXHAUSTED:
-            return f"the device has too little memory: {error}"
-        return str(error)
+        # The message alone can be as short as an opcode.
+        kind = _KINDS_OF_ERROR.get(error.code) if isinstance(error, PluginError) else None
+        return f"{kind}: {error}" if kind else str(error)
 
     @cached_property
     def _path(self) -> str:
