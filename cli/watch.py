@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 _MEGABYTE = 1_000_000
 # Blame takes far longer than a check, and one fault often shows in many programs.
 _MOST_BLAMED = 3
+_MOST_NAMED = 3
 _EAGER = "(operations outside jit)"
 _NOTHING_RAN = "the script ran no JAX program, so nothing was checked (Python's -I, -E and -S hide it from watch)"
 
@@ -149,7 +150,8 @@ class _Checks:
             rows.append(["", "(others)", "", "", f"{left:,}"])
         terminal.table(("verdict", "function", "programs", "executions checked", "skipped"), rows)
         for note, names in _notes_of_passes(by_function).items():
-            terminal.line(("note: ", "yellow"), f"{', '.join(names)}: {note}")
+            about = ", ".join(names) if len(names) <= _MOST_NAMED else summary.count(len(names), "function")
+            terminal.line(("note: ", "yellow"), f"{about}: {note}")
         programs = summary.totals([report for reports in by_function.values() for report in reports], "program")
         terminal.line(
             (f"{programs}; {summary.count(checked, 'execution')} checked, {skipped.total():,} skipped", "bold")

@@ -154,7 +154,8 @@ class _Recorder:
 
         def counting(hook: Any) -> Any:
             def after_call(function: Any, *rest: Any) -> None:
-                skipped.add(getattr(function, "__name__", ""))
+                # The functions that JAX makes for itself, as under grad, have their name only inside.
+                skipped.add(getattr(function, "__name__", None) or function.__getstate__()["function_name"])
                 if hook is not None:
                     hook(function, *rest)
 
