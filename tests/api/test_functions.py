@@ -192,3 +192,24 @@ def test_checking_a_module_imports_no_jax():
         f"import sys, xla_runner; print(xla_runner.check({FUSED!r}).iterations, {{'jax', 'jinja2'}} & set(sys.modules))"
     )
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "1 set()\n"
+
+
+def test_saved_files_keep_the_names_that_jax_left_in_them(tmp_path):
+    function = jax.jit(lambda params: {"twice": 2 * params["w"]})
+    lowered = function.lower({"w": X})
+    saved = [
+        (lowered.as_text(debug_info=True), "result['twice']"),
+        (bytes(jax.export.export(function)({"w": X}).serialize()), "result['twice']"),
+        (lowered.as_text("hlo", debug_info=True), ""),
+    ]
+    for module, name in saved:
+        report, _, result = recorded(tmp_path, module, arguments={"params['w']": "[1, 2, 3, 5]"})
+        assert (names(report), result.tolist()) == ([name], [2, 4, 6, 10])
+
+
+def test_blame_names_the_user_s_line_for_an_operation_inside_jax(faulty):
+    def model(x):
+        return jax.nn.hard_tanh(jnp.cosh(x))
+
+    found = xla_runner.blame(model, -X / 8, platform=faulty, repeat=4)
+    assert {place.source for place in found.places} == {f"{__file__}:{model.__code__.co_firstlineno + 1}"}
