@@ -209,7 +209,7 @@ def test_saved_files_keep_the_names_that_jax_left_in_them(tmp_path):
 
 def test_blame_names_the_user_s_line_for_an_operation_inside_jax(faulty):
     def model(x):
-        return jax.nn.hard_tanh(jnp.cosh(x))
+        return jnp.cross(x[:3], x[1:])
 
-    found = xla_runner.blame(model, -X / 8, platform=faulty, repeat=4)
+    found = xla_runner.blame(model, X, platform=faulty)
     assert {place.source for place in found.places} == {f"{__file__}:{model.__code__.co_firstlineno + 1}"}
