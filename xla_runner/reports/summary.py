@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from xla_runner.proto.report_pb2 import Blame, Number, Output, Place, Report
 from xla_runner.reports import pieces
+from xla_runner.reports import coverage
 from xla_runner.reports.terminal import Terminal
 from xla_runner.verdicts.phrases import output_name, percent
 from xla_runner.verdicts.verdict import Verdict
@@ -84,7 +85,8 @@ def headline(report: Report) -> str:
     iterations = count(report.iterations, "iteration")
     if report.failed_iterations and report.iterations > 1:
         iterations = f"{report.failed_iterations:,} of {iterations} failed"
-    return f"{sides}, {iterations}, {report.seconds:.2f} s"
+    exercised = f", {coverage.share(report.coverage)}" if report.HasField("coverage") else ""
+    return f"{sides}, {iterations}{exercised}, {report.seconds:.2f} s"
 
 
 def label(report: Report) -> str:
@@ -129,6 +131,7 @@ def show(terminal: Terminal, report: Report, detailed: bool = False, brief: bool
             ("  note: ", "yellow"),
             f"only NaN or infinity in {', '.join(empty[:3])}" + ", ..." * (len(empty) > 3),
         )
+    coverage.show_gaps(terminal, report.coverage)
     for note in report.notes:
         terminal.line(("  note: ", "yellow"), note)
     if report.reproduce:
