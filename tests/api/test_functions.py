@@ -157,6 +157,17 @@ def test_callbacks_run_once_and_both_sides_get_their_results(tmp_path):
     assert names(report)[1].startswith("argument 0 of io_callback at test_functions.py:")
 
 
+def test_generated_arguments_reach_a_callback_once_for_each_iteration():
+    seen = []
+
+    def program(x, start):
+        return io_callback(lambda part: seen.append(part) or part, x[:2], jax.lax.dynamic_slice(x, [start], [2]))
+
+    start = jax.ShapeDtypeStruct((), jnp.int32)
+    assert xla_runner.check(program, X, start).assert_passes().iterations == len(seen) == 1
+    assert xla_runner.check(program, X, start, iterations=3).assert_passes().iterations == len(seen) - 1 == 3
+
+
 def test_a_fault_that_only_feeds_a_callback_is_seen(faulty):
     report = xla_runner.check(lambda x, y: jax.pure_callback(np.sin, x, x * y - x), X, X, platform=faulty)
     assert [each.name[:10] for each in report.outputs if each.verdict == "mismatch"] == ["argument 0"]

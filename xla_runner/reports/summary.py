@@ -5,8 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from xla_runner.proto.report_pb2 import Blame, Number, Output, Place, Report
-from xla_runner.reports import pieces
-from xla_runner.reports import coverage
+from xla_runner.reports import coverage, pieces
 from xla_runner.reports.terminal import Terminal
 from xla_runner.verdicts.phrases import output_name, percent
 from xla_runner.verdicts.verdict import Verdict
