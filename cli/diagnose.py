@@ -12,6 +12,12 @@ from . import flags
 from .session import Session
 
 
+def _files_named_in(options: dict[str, Any]) -> list[Path]:
+    from xla_runner.checking.options import Options
+
+    return Options(**flags.given({**options, "nonfinite": None})).files
+
+
 @click.command()
 @click.argument("module", type=flags.PATH)
 @flags.checking
@@ -21,19 +27,19 @@ from .session import Session
 )
 @flags.combined(flags.html, flags.as_json)
 def blame(module: Path, **options: Any) -> int:
-    """Name the instructions, and the compiler pass, behind a mismatch, a crash or a hang.
+    """Name the instructions, and the compiler pass, behind a mismatch, a crash, a hang or a compile error.
 
-    Exits with 1 when it finds a fault.
+    Exits with 1 when it finds a fault. Without one, it says where the rounding error comes from.
 
     \b
     Example:
       xla-runner blame model.hlo --inputs model.pb --html blame.html
     """
     from xla_runner.diagnosis import blame as library
-    from xla_runner.reports import as_json, summary
+    from xla_runner.reports import as_json, passes
 
     session = Session.taking(options)
-    session.guard_outputs([module], options["record"])
+    session.guard_outputs([module, *_files_named_in(options)], options["record"])
     with session.progress(f"checking {module}") as progress:
         found = library.blame(module, progress=progress, detailed=bool(session.html), **flags.given(options))
     if found.verdict == Verdict.ERROR:
@@ -41,7 +47,7 @@ def blame(module: Path, **options: Any) -> int:
     if session.as_json:
         print(as_json.to_json(found))
     elif found.verdict != Verdict.ERROR:
-        summary.show_blame(session.out, found)
+        passes.show_blame(session.out, found)
     return session.finish([found.report], found)
 
 
@@ -58,7 +64,7 @@ def blame(module: Path, **options: Any) -> int:
 )
 @flags.combined(flags.checking, flags.as_json)
 def reduce(module: Path, output: Path, **options: Any) -> int:
-    """Shrink a module while its mismatch, crash or hang persists, and write a bug report.
+    """Shrink a module while its mismatch, crash, hang or compile error persists, and write a bug report.
 
     Exits with 1 when there was a failure to reduce.
 

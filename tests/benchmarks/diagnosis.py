@@ -9,7 +9,7 @@ from tests.benchmarks.speed import scratch
 from tests.burying import buried
 from tests.helpers import command, reports
 from xla_runner.checking.outcome import Outcome
-from xla_runner.diagnosis.failures import save_case
+from xla_runner.diagnosis.cases import save_case
 from xla_runner.hlo import loading
 
 

@@ -1,3 +1,4 @@
+import os
 import signal
 import subprocess
 from pathlib import Path
@@ -10,7 +11,7 @@ from tests.burying import buried
 from tests.helpers import ADD, FUSED, SCRIPTS, binary, command, hlo, reports, write_files
 from xla_runner.checking.inputs import Generator
 from xla_runner.checking.outcome import Outcome
-from xla_runner.diagnosis.failures import save_case
+from xla_runner.diagnosis.cases import save_case
 from xla_runner.hlo import loading
 
 pytestmark = pytest.mark.usefixtures("here")
@@ -147,3 +148,59 @@ def test_where_nan_and_infinity_first_appear():
     blame = xla_runner.blame(module, inputs=inputs)
     assert (blame.first_nan.instruction, blame.first_infinity.instruction, blame.instructions) == ("bad", "big", [])
     assert xla_runner.blame(module, inputs=inputs, nonfinite=True).verdict == "mismatch"
+
+
+def test_a_compile_error_is_narrowed_down():
+    module = hlo(
+        "x = f32[8] parameter(0) a = f32[8] sine(x) "
+        'b = f32[8] custom-call(a), custom_call_target="nowhere", api_version=API_VERSION_TYPED_FFI c = f32[8] add(b, x)'
+    )
+    blame = xla_runner.blame(module)
+    assert (blame.verdict, blame.failure, blame.instructions) == ("mismatch", "compile error", ["b"])
+    assert (xla_runner.reduce(module, "out").failure, opcodes("out")) == ("compile error", ["custom-call"])
+    assert Path("out/report.md").read_text().startswith("# Compile error in")
+
+
+@pytest.mark.parametrize("options", [{"platform": "nowhere"}, {"xla_flags": {"xla_no_such_flag": 1}}])
+def test_a_platform_that_compiles_nothing_is_an_error_and_no_fault(options):
+    assert xla_runner.blame(ADD, **options).verdict == "error"
+
+
+def chain(middle, prefix):
+    """Two chains share no name."""
+    return hlo(
+        f"x = f32[8] parameter(0) y = f32[8] parameter(1) {prefix}1 = f32[8] sine(x) {prefix}2 = f32[8] add({prefix}1, y) "
+        f"{prefix}3 = f32[8] {middle}({prefix}2, y) {prefix}4 = f32[8] tanh({prefix}3) {prefix}5 = f32[8] add({prefix}4, x)"
+    )
+
+
+def test_the_difference_from_a_reference_module_is_blamed_and_reduced():
+    write_files(before_hlo=chain("minimum", "a"), after_hlo=chain("maximum", "b"))
+    blame = xla_runner.blame("after.hlo", reference_module="before.hlo")
+    assert (blame.fault_in, blame.instructions) == ("rewrite", ["b3"])
+    reduction = xla_runner.reduce("after.hlo", "out", reference_module="before.hlo")
+    assert opcodes("out") == ["maximum"]
+    assert command(*reduction.reproduce.split()[1:]).returncode == 1
+
+
+def test_a_right_rewrite_that_the_platform_gets_wrong_is_the_platforms_fault(faulty):
+    before = FUSED.replace("rest = f32[4] subtract(product, x)", "n = f32[4] negate(x) rest = f32[4] add(product, n)")
+    blame = xla_runner.blame(FUSED, reference_module=before, platform=faulty)
+    assert (blame.fault_in, blame.instructions) == ("", ["product", "rest"])
+
+
+@pytest.mark.parametrize("name", ["report.md", "module.pb", "module.hlo"])
+def test_reduce_replaces_only_its_own_kind_of_file(faulty, name):
+    for _ in range(2):
+        assert xla_runner.reduce(FUSED, "out", platform=faulty).failure == "mismatch"
+    Path("out", name).write_text("my notes")
+    with pytest.raises(xla_runner.RunnerError, match="is not replaced"):
+        xla_runner.reduce(FUSED, "out", platform=faulty)
+    assert Path("out", name).read_text() == "my notes"
+
+
+def test_names_that_are_not_utf8_are_reported(faulty):
+    name = os.fsdecode(b"caf\xe9")
+    Path(f"{name}.hlo").write_text(FUSED)
+    assert xla_runner.blame(Path(f"{name}.hlo"), platform=faulty).module == "caf\\xe9.hlo"
+    assert xla_runner.reduce(Path(f"{name}.hlo"), name, platform=faulty).output == "caf\\xe9"

@@ -1,6 +1,9 @@
 """Smaller graphs that a failure may survive. None of these decides whether it does."""
 
+import re
 from collections.abc import Callable, Collection, Sequence
+
+import numpy as np
 
 from xla_runner.diagnosis import graphs
 from xla_runner.diagnosis.graphs import PLUMBING, Graph, Node
@@ -8,9 +11,11 @@ from xla_runner.hlo.module import Instruction
 from xla_runner.literals import codec, shapes
 from xla_runner.literals.shapes import ArrayShape, Value
 from xla_runner.literals.types import TOKEN
+from xla_runner.proto.report_pb2 import Place
 
 # The values, on each device, of some nodes of an entry graph.
 Evaluate = Callable[[Sequence[Node]], Sequence[Sequence[Value]]]
+_INSIDE_JAX = re.compile(r"(?:^|/)jax/_src/")
 
 
 def changed(node: Node, **fields: object) -> Instruction:
@@ -26,11 +31,32 @@ def with_outputs(graph: Graph, outputs: Sequence[Node]) -> Graph:
     return Graph(outputs[0] if len(outputs) == 1 else graphs.tuple_of(outputs), graph.name)
 
 
+def branch_taken(conditional: Node, selector: Value) -> int:
+    choice, last = np.asarray(selector), len(conditional.called) - 1
+    if choice.dtype == bool:
+        return int(not choice)
+    return int(choice) if 0 <= choice <= last else last
+
+
+def _called_from(graph: Graph, caller: Place | None) -> Graph:
+    """An op in one of a framework's own functions may have no line of the user's, but the call to it has."""
+
+    def located(_: Node, node: Node) -> Node:
+        if not node.place or not caller or (node.place.source and not _INSIDE_JAX.search(node.place.source)):
+            return node
+        place = Place()
+        place.CopyFrom(node.place)
+        place.source = caller.source
+        return node.edited(place=place)
+
+    return graphs.rewritten_everywhere(graph, located) if caller and caller.source else graph
+
+
 def without_calls(graph: Graph) -> Graph:
     def inline(_: Node, node: Node) -> Node:
         # The body of a manually partitioned region must stay a call.
         plain = node.opcode == "call" and "manual_computation" not in node.called[0].name
-        return graphs.inlined(node.called[0], node.operands) if plain else node
+        return graphs.inlined(_called_from(node.called[0], node.place), node.operands) if plain else node
 
     return graphs.rewritten_everywhere(graph, inline)
 

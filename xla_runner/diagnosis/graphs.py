@@ -1,13 +1,13 @@
 """A module as linked nodes that are easy to cut and rejoin. Entry parameters carry their values."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from xla_runner.hlo import editing
-from xla_runner.hlo.module import Computation, Instruction, Module, parameters, shape_of, source_line
+from xla_runner.hlo.module import SOURCE_MARK, Computation, Instruction, Module, parameters, shape_of, source_line
 from xla_runner.literals import codec, shapes
 from xla_runner.literals.shapes import ArrayShape, Shape, Value
 from xla_runner.platforms.base import Arguments
@@ -41,7 +41,7 @@ class Node:
 class Graph:
     root: Node
     name: str = "main"
-    # Empty for the entry, whose parameters are those that the root needs.
+    # An entry that lists none has those that its root needs.
     parameters: Sequence[Node] = field(default_factory=list)
 
     def nodes(self) -> list[Node]:
@@ -65,7 +65,7 @@ class Graph:
         return sum(len(graph.nodes()) for graph in self.graphs())
 
 
-def in_order(roots: Iterable[Node]) -> list[Node]:
+def in_order(roots: Iterable[Node], stops_at: Collection[Node] = ()) -> list[Node]:
     """Everything that `roots` need, depth first, so that related nodes are neighbours."""
     order: list[Node] = []
     seen: set[Node] = set()
@@ -75,7 +75,7 @@ def in_order(roots: Iterable[Node]) -> list[Node]:
         following = next((each for each in operands if each not in seen), None)
         if following:
             seen.add(following)
-            stack.append((following, iter(following.operands)))
+            stack.append((following, iter(() if following in stops_at else following.operands)))
         else:
             stack.pop()
             order += [node] if node else []
@@ -152,8 +152,19 @@ def place_of(module: Module, computation: Computation, instruction: Instruction)
         computation=computation.name,
         opcode=instruction.opcode,
         source=source_line(module, instruction),
-        op_name=instruction.metadata.op_name,
+        op_name=instruction.metadata.op_name.partition(SOURCE_MARK)[0],
     )
+
+
+def places_in(graph: Graph) -> list[Place]:
+    """Of the instructions that compute something, each once."""
+    found = []
+    for node in graph.nodes():
+        if node.opcode in ("while", "conditional", "fusion", "call"):
+            found += [place for each in node.called for place in places_in(each)]
+        if node.place and node.opcode not in (*PLUMBING, "constant"):
+            found.append(node.place)
+    return list({place.instruction: place for place in found}.values())
 
 
 def from_module(module: Module, arguments: Arguments) -> Graph:
@@ -229,7 +240,7 @@ def to_module(entry: Graph, original: Module) -> tuple[Module, Arguments]:
             proto.schedule.sequences[editor.computation.id].instruction_ids[:] = ids.values()
         return editor.computation.id
 
-    inputs = [node for node in entry.nodes() if node.opcode == "parameter"]
+    inputs = entry.parameters or [node for node in entry.nodes() if node.opcode == "parameter"]
     emit(entry, inputs, False)
     arguments = [[node.values[device] for node in inputs] for device in range(original.devices)]
     return original.replace(proto=proto, literals=None, notes=()), arguments

@@ -1,107 +1,221 @@
-"""Which of XLA's passes is behind a failure: by the meaning of its dumps, and by disabling each."""
+"""`passes`: the first of the compiler's passes that changes what a module means."""
 
-import re
+import os
 import tempfile
-from collections.abc import Mapping
-from contextlib import suppress
-from dataclasses import replace
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from fnmatch import fnmatchcase
 from pathlib import Path
+from typing import Any
 
-from xla_runner.checking.trial import Trial
-from xla_runner.diagnosis.failures import Failure
-from xla_runner.errors import RunnerError
+from xla_runner.checking import plugins
+from xla_runner.checking.check import run_check
+from xla_runner.checking.options import Options
+from xla_runner.checking.outcome import Outcome
+from xla_runner.diagnosis import cases, findings, stages
+from xla_runner.diagnosis.cuts import Cut
+from xla_runner.diagnosis.elided import MadeUpConstants
+from xla_runner.diagnosis.judge import on_the_reference
+from xla_runner.diagnosis.stages import Stage
+from xla_runner.diagnosis.walk import Visit, Walker
+from xla_runner.errors import InputError, RunnerError, printable
 from xla_runner.hlo import loading
+from xla_runner.hlo.dumps import Compilation, Role
 from xla_runner.hlo.module import Module
-from xla_runner.hlo.reading import Reading
+from xla_runner.inputs.generator import Generator
 from xla_runner.interpreter.program import Program
-from xla_runner.literals import shapes
-from xla_runner.platforms.base import Arguments
-from xla_runner.proto.report_pb2 import Blame
-from xla_runner.verdicts.verdict import Verdict
+from xla_runner.platforms import dumping
+from xla_runner.proto.report_pb2 import Passes, Walk
+from xla_runner.rounding.precision import Hardware
+from xla_runner.verdicts.verdict import Verdict, gravest
 
-_DUMP = re.compile(r"\.(\d{4})\..*?\.after_(.+)\.before_(.+)\.hlo\.pb$")
-_CONVERSION = "the conversion to StableHLO and back"
-# Without these XLA's output is not meant to work, so a changed result would prove nothing.
-_REQUIRED = ("copy-insertion", "layout-assignment", "pipeline-start", "pipeline-end")
-# Switches that reach past the HLO passes.
-_BACK_END_FLAGS = {"xla_backend_optimization_level": "0", "xla_cpu_use_fusion_emitters": "false"}
+_NO_PASSES = "it holds no dump of a pass; dump again with --xla_dump_hlo_pass_re=.* --xla_dump_hlo_as_proto"
+# Both sides are the reference, on modules that XLA has made.
+_HAVE_NO_PART = ("reference_platform", "reference_xla_flags", "reference_module", "record", "repeat")
 
 
-def investigate(failure: Failure, module: Module, arguments: Arguments, blame: Blame) -> None:
-    """Fill in the passes, the flags and the explanation of `blame`."""
-    flags = dict(failure.options.settings.xla_flags)
+def passes(
+    source: loading.Source,
+    *,
+    target: "os.PathLike[str] | str | None" = None,
+    keep: "os.PathLike[str] | str | None" = None,
+    output: "os.PathLike[str] | str | None" = None,
+    patterns: Sequence[str] = (),
+    progress: Callable[[str], None] | None = None,
+    **options: Any,
+) -> Passes:
+    """Walk the per-pass dumps in the folder `source`, or those that compiling the module `source` gives.
 
-    def cures(changed: Mapping[str, str]) -> bool:
+    A module is compiled on `platform`, for the GPU `target` if there is one, and its dump stays in `keep`. Of a folder,
+    `patterns` choose modules by name. The folder `output` gets the wrong pass's change. The other keywords are those
+    of `check`. Whatever goes wrong is reported as the verdict `error`, not raised.
+    """
+    started, chosen = time.perf_counter(), Options(**options)
+    report = Passes(source=printable(loading.name_of(source)))
+    path = source.path if isinstance(source, Module) else loading.path_of(source)
+    try:
+        if unused := [name for name in _HAVE_NO_PART if name in options]:
+            raise InputError(f"passes takes no {unused[0]}: the reference evaluates the original and each dump")
+        plugins.load_all(chosen.plugins)
+        if output is not None:
+            cases.guard(Path(output), cases.CHANGE, [*filter(None, [path]), *chosen.files])
+        work = _Work(report, chosen, progress)
+        if path and path.is_dir():
+            if target or keep or {"platform", "xla_flags"} & options.keys():
+                raise InputError(f"{path} is a dump, so nothing is compiled: it takes no platform, target or XLA flag")
+            work.on_folder(path, patterns)
+        else:
+            work.on_module(loading.load(source, chosen.reading), None if target is None else os.fspath(target), keep)
+        if output is not None and work.culprit:
+            walk, cut = work.culprit
+            walk.change.reproduce = cases.save_change(Path(output), cut, chosen)
+        report.verdict = _verdict(report)
+    except RunnerError as error:
+        report.verdict, report.reason = Verdict.ERROR, str(error)
+    report.first_wrong_pass = next((each.first_wrong_pass for each in report.walks if each.first_wrong_pass), "")
+    report.seconds = round(time.perf_counter() - started, 4)
+    return report
+
+
+def _verdict(report: Passes) -> Verdict:
+    """A wrong pass is the answer, whatever became of other modules."""
+    verdicts = [Verdict(each.verdict) for each in report.walks]
+    return Verdict.MISMATCH if Verdict.MISMATCH in verdicts else gravest(verdicts)
+
+
+@contextmanager
+def _dump_folder(keep: "os.PathLike[str] | str | None") -> Iterator[Path]:
+    if keep is None:
+        with tempfile.TemporaryDirectory(prefix="xla-runner-") as folder:
+            yield Path(folder)
+        return
+    if Path(keep).exists() and (not Path(keep).is_dir() or any(Path(keep).iterdir())):
+        raise InputError(f"{keep} is not an empty folder, so the dump is not kept there; choose another name")
+    Path(keep).mkdir(parents=True, exist_ok=True)
+    yield Path(keep)
+
+
+@dataclass
+class _Work:
+    report: Passes
+    options: Options
+    progress: Callable[[str], None] | None
+    # The first walk that found a wrong change.
+    culprit: tuple[Walk, Cut] | None = None
+
+    def on_folder(self, folder: Path, patterns: Sequence[str]) -> None:
+        found = stages.compilations_in(folder)
+        if not any(each.passes for each in found):
+            raise InputError(f"{folder}: {_NO_PASSES}")
+        chosen = [
+            each
+            for each in found
+            if not patterns or any(fnmatchcase(each.stem, f"*{pattern}*") for pattern in patterns)
+        ]
+        if not chosen:
+            names = ", ".join(each.stem for each in found[:20])
+            raise InputError(f"{folder}: no module's name fits {', '.join(patterns)}; it holds {names}")
+        for compilation in chosen:
+            self._on_compilation(compilation)
+
+    def _on_compilation(self, compilation: Compilation) -> None:
+        walk = self.report.walks.add(module=printable(compilation.folder / compilation.stem))
+        steps = stages.after_arrival(compilation)
+        first = compilation.best(Role.BEFORE)
+        if first is None and steps:
+            first = steps.pop(0).path
+            walk.notes.append(
+                f"the dump lacks the module before optimisation, so {printable(first.name)} stands for it"
+            )
+        walk.dumps = len(steps)
+        if first is None or not steps:
+            walk.verdict, walk.explanation = Verdict.INCONCLUSIVE, "There are no two stages of it to compare."
+            return
+        executions = compilation.every(Role.UNOPTIMISED_SNAPSHOT) or compilation.every(Role.SNAPSHOT)
+        options = replace(self.options, executions=executions)
         try:
-            return not any(failure.persists(module, arguments, changed) for _ in range(2))
-        except RunnerError:
-            return False
+            original = loading.load_unverified(first, replace(options.reading, input_format=None))
+        except RunnerError as error:
+            walk.verdict, walk.explanation = Verdict.ERROR, str(error)
+            return
+        self._walk(walk, original, steps, options, stages.hardware_of(compilation))
 
-    with tempfile.TemporaryDirectory(prefix="xla-runner-") as folder:
-        dumping = {"xla_dump_to": folder, "xla_dump_hlo_as_proto": "true", "xla_dump_hlo_pass_re": ".*"}
-        with suppress(RunnerError):
-            failure.persists(module, arguments, flags | dumping)
-        found = sorted(
-            (match[1], match[2], path) for path in Path(folder).iterdir() if (match := _DUMP.search(path.name))
-        )
-        stages = [(_CONVERSION, path) for path in Path(folder).glob("*before_optimizations.hlo.pb")]
-        stages += [(name, path) for _, name, path in found]
-        unread = 0
-        if failure.kind == "mismatch" and not module.is_optimized:
-            blame.first_wrong_pass, unread = _first_wrong(failure, module, arguments, stages)
-    ran = [] if module.is_optimized else list(dict.fromkeys(name for _, name, _ in found if name not in _REQUIRED))
-    disabled = flags.get("xla_disable_hlo_passes")
-    blame.cured_by_disabling[:] = [
-        name for name in ran if cures(flags | {"xla_disable_hlo_passes": ",".join(filter(None, [disabled, name]))})
-    ]
-    blame.cured_by_flags[:] = [
-        f"without {name}" for name in flags if cures({key: flags[key] for key in flags if key != name})
-    ]
-    if not blame.first_wrong_pass:
-        blame.cured_by_flags.extend(
-            f"{name}={value}" for name, value in _BACK_END_FLAGS.items() if cures(flags | {name: value})
-        )
-    suspects = [blame.first_wrong_pass] * (blame.first_wrong_pass not in ("", _CONVERSION))
-    blame.passes[:] = dict.fromkeys([*suspects, *blame.cured_by_disabling])
-    if blame.first_wrong_pass:
-        blame.explanation += f" The module first means something else after {blame.first_wrong_pass}."
-    elif module.is_optimized:
-        blame.explanation += " No pass ran on this optimised module, so code generation or the runtime is at fault."
-    elif failure.kind == "mismatch" and unread:
-        blame.explanation += (
-            f" The reference could not evaluate {unread} of the {len(stages)} dumps; the others keep their meaning."
-        )
-    elif failure.kind == "mismatch" and stages:
-        blame.explanation += " Every pass keeps the module's meaning, so code generation or the runtime is at fault."
+    def on_module(self, module: Module, target: str | None, keep: "os.PathLike[str] | str | None") -> None:
+        if module.is_optimized:
+            raise InputError(f"{module.name}: it is optimised already, so no pass would run on it")
+        options, notes, failure = self.options, list(module.notes), None
+        if module.elided:
+            notes.append(f"{len(module.elided):,} constants elided as {{...}} were given seeded values")
+            module = Generator(module).with_constants()
+        with _dump_folder(keep) as folder:
+            if self.progress:
+                self.progress(f"compiling {module.name}")
+            started = time.perf_counter()
+            try:
+                notes += dumping.dump_passes(module, options.platform, options.settings, folder, target)
+            except InputError:
+                raise
+            except RunnerError as error:
+                failure = error
+            self.report.compile_seconds = round(time.perf_counter() - started, 4)
+            compilation = stages.main_compilation(folder)
+            if compilation is None:
+                raise RunnerError(f"{module.name}: {options.platform}: {failure or 'XLA wrote no dump'}")
+            steps = stages.arrival(compilation, module) + stages.after_arrival(compilation)
+            walk = self.report.walks.add(module=printable(module.name), dumps=len(steps), notes=notes)
+            self._walk(walk, module, steps, options, stages.hardware_of(compilation))
+            if keep is None:
+                findings.forget_folder(walk)
+        if failure and walk.verdict != Verdict.MISMATCH:
+            raise RunnerError(f"{module.name}: {options.platform}: {failure}; `xla-runner blame` narrows that down")
+        if failure:
+            walk.notes.append(f"later, the compilation failed: {failure}")
+
+    def _walk(self, walk: Walk, original: Module, steps: Sequence[Stage], options: Options, hardware: Hardware) -> None:
+        """Where constants are lost, that dump takes the place of the original."""
+        while steps:
+            walker = self._walked(walk, original, steps, options, hardware)
+            if walker is None:
+                break
+            if (cut := findings.add_to(walk, walker)) and not self.culprit:
+                self.culprit = walk, cut
+            if walker.lost_at is None or walker.witness:
+                break
+            original, steps = walker.load(steps[walker.lost_at]), steps[walker.lost_at + 1 :]
+        findings.conclude(walk)
+
+    def _walked(
+        self, walk: Walk, original: Module, steps: Sequence[Stage], options: Options, hardware: Hardware
+    ) -> Walker | None:
+        walkers: list[Walker] = []
+
+        def take(_: int, count: int, outcome: Outcome) -> None:
+            if not walkers:
+                constants = MadeUpConstants.of(original, outcome.module)
+                walkers.append(Walker(outcome.module, steps, options, hardware, constants, self.progress))
+            walkers[0].take(outcome.arguments, outcome.expected, count)
+
+        # The check of the reference against itself chooses the inputs, and says whether they leave anything to compare.
+        check = run_check(original, on_the_reference(options), listener=take)
+        walk.notes.extend(note for note in check.notes if note not in walk.notes)
+        if check.verdict == Verdict.INCONCLUSIVE:
+            walk.verdict, walk.explanation = Verdict.INCONCLUSIVE, f"In the original, {check.reason}."
+        if check.verdict != Verdict.ERROR or (walkers and walkers[0].witness):
+            return next(iter(walkers), None)
+        if walk.unevaluated or check.status == "hang" or not _can_lower(original):
+            reason = f"the module that it is compared with cannot be evaluated: {check.reason}"
+            walk.unevaluated.extend(findings.unevaluated(Visit(each, reason)) for each in steps)
+            walk.verdict = Verdict.INCONCLUSIVE
+        else:
+            walk.verdict, walk.explanation = Verdict.ERROR, check.reason
+        return None
 
 
-def _first_wrong(
-    failure: Failure, module: Module, arguments: Arguments, stages: list[tuple[str, Path]]
-) -> tuple[str, int]:
-    """The first stage whose dump means something else, and how many dumps before it could not be evaluated."""
-    unread = 0
-    expected = Program(module).run(arguments)
-    judge = Trial(
-        module,
-        replace(
-            failure.options,
-            platform="interpreter",
-            reference_platform="interpreter",
-            xla_flags={},
-            reference_xla_flags={},
-        ),
-    )
-    for name, path in stages:
-        try:
-            dump = loading.load(path, Reading(replicas=module.replicas, partitions=module.partitions))
-            if not shapes.fits(tuple(arguments[0]), dump.parameter_shapes):
-                raise RunnerError("it has another signature")
-            results = [
-                shapes.rebuilt(each, module.result_shape) for each in Program(dump).run(arguments, failure.patience)
-            ]
-        except RunnerError:
-            unread += 1
-            continue
-        if judge.judged(arguments, results, expected).verdict == Verdict.MISMATCH:
-            return name, unread
-    return "", unread
+def _can_lower(module: Module) -> bool:
+    try:
+        Program(Generator(module).with_constants())
+    except RunnerError:
+        return False
+    return True

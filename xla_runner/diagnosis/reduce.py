@@ -1,5 +1,6 @@
 """`reduce`: the smallest module with the same failure, saved as a bug report."""
 
+import math
 import os
 import platform
 import shlex
@@ -14,11 +15,13 @@ from xla_runner import files
 from xla_runner.checking import plugins
 from xla_runner.checking.options import Options
 from xla_runner.checking.outcome import Outcome
-from xla_runner.diagnosis import failures, graphs
+from xla_runner.diagnosis import cases, failures
+from xla_runner.diagnosis.cuts import Cut
 from xla_runner.diagnosis.failures import CommandFailure, Failure
 from xla_runner.diagnosis.shrinking import OutOfTimeError, Shrinker
-from xla_runner.errors import InputError, RunnerError
+from xla_runner.errors import RunnerError, printable
 from xla_runner.hlo import loading
+from xla_runner.hlo.module import Module
 from xla_runner.reports import bug_report
 from xla_runner.verdicts.verdict import Verdict
 
@@ -28,7 +31,7 @@ class Reduction:
     module: str
     # That of the check, or mismatch where there was a failure to reduce.
     verdict: str
-    # mismatch, crash, hang or test; empty when nothing fails, and then nothing is written.
+    # mismatch, crash, hang, compile error or test; empty when nothing fails, and then nothing is written.
     failure: str = ""
     reason: str = ""
     output: str = ""
@@ -57,67 +60,93 @@ def reduce(
     started, chosen, folder = time.monotonic(), Options(**options), Path(output)
     plugins.load_all(chosen.plugins)
     loaded = loading.load(module, chosen.reading)
-    sources = [Path(each).resolve() for each in (loaded.path, chosen.inputs) if isinstance(each, str | os.PathLike)]
-    if any((folder / name).resolve() in sources for name in ("module.hlo", "module.pb")):
-        raise InputError(f"{folder} holds the files that are being reduced; choose another output folder")
-    failure: Failure | None
+    contents = cases.reduction_files(loaded, has_reference=chosen.reference_module is not None)
+    cases.guard(folder, contents, [*filter(None, [loaded.path]), *chosen.files])
+    failure: Failure | Cut | None
     if test:
         failure = CommandFailure(test, *failures.first_arguments(loaded, chosen), chosen)
     else:
         report, failure, _ = failures.find(loaded, chosen)
         if failure is None:
-            return Reduction(loaded.name, report.verdict, reason=report.reason)
+            return Reduction(printable(loaded.name), report.verdict, reason=report.reason)
     folder.mkdir(parents=True, exist_ok=True)
-    shrinker, stopped_by = Shrinker(failure, started + (budget or float("inf")), progress), ""
+    if isinstance(failure, Cut):
+        case = _Case("mismatch", failure.after, failure.outcome, reference=failure.before)
+        case.symptom = f"{cases.MODULE} means something else than {cases.REFERENCE}."
+    else:
+        case = _shrunk(failure, started + (budget or math.inf), progress)
+    return Reduction(
+        module=printable(loaded.name),
+        verdict=Verdict.MISMATCH,
+        failure=case.kind,
+        reason=case.symptom,
+        output=printable(folder),
+        instructions_before=sum(1 for _ in loaded.instructions()),
+        instructions_after=sum(1 for _ in case.module.instructions()),
+        attempts=case.attempts,
+        stopped_by=case.stopped_by,
+        reproduce=_save(folder, case, chosen, test),
+        seconds=round(time.monotonic() - started, 4),
+    )
+
+
+@dataclass
+class _Case:
+    kind: str
+    module: Module
+    outcome: Outcome
+    # The module that it should agree with, if that is another.
+    reference: Module | None = None
+    symptom: str = ""
+    repeat: int = 1
+    attempts: int = 0
+    stopped_by: str = ""
+
+
+def _shrunk(failure: Failure, deadline: float, progress: Callable[[str], None] | None) -> _Case:
+    shrinker, stopped_by = Shrinker(failure, deadline, progress), ""
     try:
         shrinker.isolate()
         shrinker.simplify()
     except (OutOfTimeError, KeyboardInterrupt) as stop:
         stopped_by = "budget" if isinstance(stop, OutOfTimeError) else "interrupt"
-    smallest = (
-        graphs.to_module(shrinker.best, failure.module) if shrinker.improved else (failure.module, failure.arguments)
-    )
-    outcome, symptom = Outcome(*smallest, None, None), ""
+    module, arguments = shrinker.smallest()
+    case = _Case(failure.kind, module, Outcome(module, arguments, None, None))
+    case.repeat, case.attempts, case.stopped_by = failure.options.repeat, shrinker.attempts, stopped_by
     if isinstance(failure, CommandFailure):
-        symptom = f"The test command exits with status {failure.status}."
+        case.symptom = f"The test command exits with status {failure.status}."
     elif failure.kind == "hang":
-        symptom = f"It is still running after {failure.options.timeout:g} s."
+        case.symptom = f"It is still running after {failure.options.timeout:g} s."
     else:
         try:
-            outcome = failure.outcome(*smallest)
+            case.outcome = failure.outcome(module, arguments)
         except RunnerError as error:
-            symptom = str(error)
-    text, inputs = failures.save_case(folder, outcome)
-    rerun = replace(Options(), **{name: getattr(chosen, name) for name in _STILL_APPLY}, repeat=failure.options.repeat)
-    commands = [replace(rerun, inputs=inputs.name).command("run", text.name), _upstream_command(chosen, outcome)]
-    versions = {name: version(name) for name in ("xla-runner", "jaxlib", "numpy")}
-    versions |= {"Python": platform.python_version(), "system": f"{platform.system()} {platform.machine()}"}
-    facts = {
-        "platform": chosen.platform,
-        "XLA flags": " ".join(_flags(chosen)) or "none",
-        **({"test": test} if test else {}),
-        **versions,
-    }
-    if "XLA_FLAGS" in os.environ:
-        facts["XLA_FLAGS"] = os.environ["XLA_FLAGS"]
-    with files.replacing(folder / "report.md") as file:
-        file.write(bug_report.render(failure.kind, symptom, outcome, text.read_text(), commands, facts).encode())
-    sizes = (sum(1 for _ in each.instructions()) for each in (loaded, outcome.module))
-    reproduce = replace(rerun, inputs=inputs).command("run", text)
-    seconds = round(time.monotonic() - started, 4)
-    return Reduction(
-        loaded.name,
-        Verdict.MISMATCH,
-        failure.kind,
-        symptom,
-        str(folder),
-        next(sizes),
-        next(sizes),
-        shrinker.attempts,
-        stopped_by,
-        reproduce,
-        seconds,
-    )
+            case.symptom = str(error)
+    return case
+
+
+def _save(folder: Path, case: _Case, options: Options, test: str | None) -> str:
+    """Gives the command that shows the failure again."""
+    module = cases.save_module(folder / cases.MODULE, case.module)
+    inputs = cases.save_record(folder / cases.RECORD, case.outcome)
+    reference = case.reference and cases.save_module(folder / cases.REFERENCE, case.reference)
+    rerun = replace(Options(), **{name: getattr(options, name) for name in _STILL_APPLY}, repeat=case.repeat)
+    commands = [
+        replace(rerun, inputs=inputs.name, reference_module=reference and reference.name).command("run", module.name)
+    ]
+    commands += [] if reference else [_upstream_command(options, case.outcome)]
+    text = bug_report.render(case.kind, case.symptom, case.outcome, module.read_text(), commands, _facts(options, test))
+    with files.replacing(folder / cases.REPORT) as file:
+        file.write(printable(text).encode())
+    return replace(rerun, inputs=inputs, reference_module=reference).command("run", module)
+
+
+def _facts(options: Options, test: str | None) -> dict[str, str]:
+    facts = {"platform": options.platform, "XLA flags": " ".join(_flags(options)) or "none"}
+    facts |= {"test": test} if test else {}
+    facts |= {name: version(name) for name in ("xla-runner", "jaxlib", "numpy")}
+    facts |= {"Python": platform.python_version(), "system": f"{platform.system()} {platform.machine()}"}
+    return facts | ({"XLA_FLAGS": os.environ["XLA_FLAGS"]} if "XLA_FLAGS" in os.environ else {})
 
 
 _STILL_APPLY = (

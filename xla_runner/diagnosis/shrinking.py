@@ -12,9 +12,11 @@ from xla_runner.diagnosis import edits, graphs
 from xla_runner.diagnosis.failures import Failure
 from xla_runner.diagnosis.graphs import Graph, Node
 from xla_runner.errors import RunnerError
+from xla_runner.hlo.module import Module
 from xla_runner.interpreter.program import Program
 from xla_runner.literals import codec, shapes
 from xla_runner.literals.shapes import Value
+from xla_runner.platforms.base import Arguments
 
 Item = TypeVar("Item")
 # Beyond this many trips, only every few are tried alone.
@@ -36,6 +38,11 @@ class Shrinker:
         self.best = graphs.from_module(failure.module, failure.arguments)
         self.attempts = 0
         self.improved = False
+
+    def smallest(self) -> tuple[Module, Arguments]:
+        """Until an edit has kept the failure, that is the module just as the user gave it."""
+        original = self._failure.module
+        return graphs.to_module(self.best, original) if self.improved else (original, self._failure.arguments)
 
     def _attempt(self, make: Callable[..., Graph], *arguments: Any) -> bool:
         if time.monotonic() > self._deadline:
@@ -59,7 +66,7 @@ class Shrinker:
         except RunnerError:
             if self._failure.kind == "mismatch":
                 raise
-        # A crash or a hang seldom depends on values, so it may survive on made-up ones.
+        # A crash, a hang or a compile error seldom depends on values, so it may survive on made-up ones.
         return [shapes.zeros(module.result_shape)] * module.devices
 
     def _remove_chunks(
@@ -134,7 +141,7 @@ class Shrinker:
             skipped = states if number > _EVERY_TRIP_UP_TO and number % (number // 16) else None
             if skipped is None and self._attempt(one_trip, states):
                 return True
-            if self._failure.kind in ("crash", "hang"):
+            if self._failure.kind not in ("mismatch", "test"):
                 break
         return skipped is not None and self._attempt(one_trip, skipped)
 
@@ -144,9 +151,7 @@ class Shrinker:
             return self._enter_loop(node)
         branch, operands = 0, slice(None)
         if node.opcode == "conditional":
-            selector = np.asarray(self._evaluate(node.operands[:1])[0][0])
-            last = len(node.called) - 1
-            branch = int(not selector) if selector.dtype == bool else int(selector) if 0 <= selector <= last else last
+            branch = edits.branch_taken(node, self._evaluate(node.operands[:1])[0][0])
             operands = slice(1 + branch, 2 + branch)
         return self._attempt(
             lambda: edits.replacing(

@@ -21,15 +21,18 @@ class Role(Enum):
     SNAPSHOT = auto()
     # The module before optimisation, with one execution's arguments.
     UNOPTIMISED_SNAPSHOT = auto()
+    # The GPU that it was compiled for.
+    TARGET = auto()
     # A graph for people, which shows that there was a module.
     PICTURE = auto()
 
 
 _ENCODING = r"\.(?:txt|hlo\.pb|hlo|pbtxt|pb)(?:\.gz)?"
 _AFTER = r"\.(?:sm_\d+\.\d+\w*_|\w+_)?after_optimizations"
-_PASS = r"\.(?P<step>\d{4,})\.(?P<pipeline>.+?)\.after_(?P<after>.+?)\.before_(?P<before>.+?)"
+_PASS = r"\.(?P<step>\d{4,})\.(?P<pipeline>.+?)\.after_(?P<after>.+?)(?:\.before_(?P<before>.+?))?"
 _ENDINGS = {
     Role.FLAGS: r"\.debug_options",
+    Role.TARGET: r"\.gpu_target_config\.pbtxt",
     Role.BEFORE: rf"\.before_optimizations{_ENCODING}",
     Role.AFTER: _AFTER + _ENCODING,
     Role.PASS: _PASS + _ENCODING,
@@ -52,7 +55,7 @@ _STAGES = (Role.BEFORE, Role.PASS, Role.AFTER, Role.PICTURE)
 
 
 class PassDump(NamedTuple):
-    """The module between two passes."""
+    """The module between two passes. One from the midst of a pass is after that pass, and before none."""
 
     step: int
     pipeline: str
@@ -83,7 +86,8 @@ class Compilation:
             found = _NAMES[Role.PASS].fullmatch(path.name)
             assert found
             step = int(found["step"])
-            by_step[step] = PassDump(step, found["pipeline"], found["after"], found["before"], path)
+            after = found["after"] if found["before"] else found["pipeline"]
+            by_step[step] = PassDump(step, found["pipeline"], after, found["before"] or "", path)
         return sorted(by_step.values())
 
     @property

@@ -10,7 +10,13 @@ from xla_runner.reports.terminal import harmless
 from xla_runner.verdicts.phrases import output_name
 from xla_runner.verdicts.verdict import Verdict
 
-_TITLES = {"mismatch": "Wrong result", "crash": "Crash", "hang": "Hang", "test": "Failing test"}
+_TITLES = {
+    "mismatch": "Wrong result",
+    "crash": "Crash",
+    "hang": "Hang",
+    "test": "Failing test",
+    "compile error": "Compile error",
+}
 _MOST_ELEMENTS = 100
 _MOST_LINES = 80
 
