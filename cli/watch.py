@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 _MEGABYTE = 1_000_000
 # Blame takes far longer than a check, and one fault often shows in many programs.
 _MOST_BLAMED = 3
+_MOST_NAMED = 3
 _EAGER = "(operations outside jit)"
 _NOTHING_RAN = "the script ran no JAX program, so nothing was checked (Python's -I, -E and -S hide it from watch)"
 
@@ -35,12 +36,17 @@ _NOTHING_RAN = "the script ran no JAX program, so nothing was checked (Python's 
 )
 @click.option(
     "--max-disk",
-    type=click.FloatRange(0, 1e12, min_open=True),
+    type=click.FloatRange(0, min_open=True),
     default=2000,
     metavar="MB",
     help="The most that the recording may take. Default: 2000.",
 )
-@click.option("--keep", type=flags.PATH, metavar="DIR", help="Leave each program and its executions here, as goldens.")
+@click.option(
+    "--keep",
+    type=click.Path(file_okay=False, path_type=Path),
+    metavar="DIR",
+    help="Leave each program and its executions here, as goldens.",
+)
 @flags.combined(flags.target, flags.bounds)
 @click.option("--junit", type=flags.PATH, metavar="FILE", help="Also write JUnit XML.")
 @flags.combined(flags.html, flags.as_json)
@@ -48,7 +54,6 @@ def watch(command: tuple[str, ...], executions: int, max_disk: float, keep: Path
     """Run a JAX script unchanged, then check what it executed.
 
     Each program is checked on the arguments that it really used, and against the result that it really got.
-    It runs again where the script ran it, unless --platform says otherwise.
     Exits with 2 if the script failed, and with 3 if it ran nothing.
 
     \b
@@ -64,7 +69,7 @@ def watch(command: tuple[str, ...], executions: int, max_disk: float, keep: Path
     if keep:
         keep.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix="xla-runner-", ignore_cleanup_errors=True) as folder:
-        recording = Recording(Path(folder), executions, int(max_disk * _MEGABYTE))
+        recording = Recording(Path(folder), executions, max_disk * _MEGABYTE)
         # With --json, standard output belongs to the JSON.
         status = recording.run(command, sys.stderr if session.as_json else None)
         reports = _Checks(session, options, keep).of(recording)
@@ -74,6 +79,11 @@ def watch(command: tuple[str, ...], executions: int, max_disk: float, keep: Path
         session.show(reports[-1])
     session.write_files(reports)
     return gravest(report.verdict for report in reports).exit_status
+
+
+for _option in watch.params:
+    if isinstance(_option, click.Option) and _option.name == "platform":
+        _option.help = "Where to run each program again. Default: where the script ran it."
 
 
 def _ending(status: int) -> str:
@@ -149,7 +159,8 @@ class _Checks:
             rows.append(["", "(others)", "", "", f"{left:,}"])
         terminal.table(("verdict", "function", "programs", "executions checked", "skipped"), rows)
         for note, names in _notes_of_passes(by_function).items():
-            terminal.line(("note: ", "yellow"), f"{', '.join(names)}: {note}")
+            about = ", ".join(names) if len(names) <= _MOST_NAMED else summary.count(len(names), "function")
+            terminal.line(("note: ", "yellow"), f"{about}: {note}")
         programs = summary.totals([report for reports in by_function.values() for report in reports], "program")
         terminal.line(
             (f"{programs}; {summary.count(checked, 'execution')} checked, {skipped.total():,} skipped", "bold")

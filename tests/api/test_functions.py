@@ -157,6 +157,17 @@ def test_callbacks_run_once_and_both_sides_get_their_results(tmp_path):
     assert names(report)[1].startswith("argument 0 of io_callback at test_functions.py:")
 
 
+def test_generated_arguments_reach_a_callback_once_for_each_iteration():
+    seen = []
+
+    def program(x, start):
+        return io_callback(lambda part: seen.append(part) or part, x[:2], jax.lax.dynamic_slice(x, [start], [2]))
+
+    start = jax.ShapeDtypeStruct((), jnp.int32)
+    assert xla_runner.check(program, X, start).assert_passes().iterations == len(seen) == 1
+    assert xla_runner.check(program, X, start, iterations=3).assert_passes().iterations == len(seen) - 1 == 3
+
+
 def test_a_fault_that_only_feeds_a_callback_is_seen(faulty):
     report = xla_runner.check(lambda x, y: jax.pure_callback(np.sin, x, x * y - x), X, X, platform=faulty)
     assert [each.name[:10] for each in report.outputs if each.verdict == "mismatch"] == ["argument 0"]
@@ -192,3 +203,24 @@ def test_checking_a_module_imports_no_jax():
         f"import sys, xla_runner; print(xla_runner.check({FUSED!r}).iterations, {{'jax', 'jinja2'}} & set(sys.modules))"
     )
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "1 set()\n"
+
+
+def test_saved_files_keep_the_names_that_jax_left_in_them(tmp_path):
+    function = jax.jit(lambda params: {"twice": 2 * params["w"]})
+    lowered = function.lower({"w": X})
+    saved = [
+        (lowered.as_text(debug_info=True), "result['twice']"),
+        (bytes(jax.export.export(function)({"w": X}).serialize()), "result['twice']"),
+        (lowered.as_text("hlo", debug_info=True), ""),
+    ]
+    for module, name in saved:
+        report, _, result = recorded(tmp_path, module, arguments={"params['w']": "[1, 2, 3, 5]"})
+        assert (names(report), result.tolist()) == ([name], [2, 4, 6, 10])
+
+
+def test_blame_names_the_user_s_line_for_an_operation_inside_jax(faulty):
+    def model(x):
+        return jnp.cross(x[:3], x[1:])
+
+    found = xla_runner.blame(model, X, platform=faulty)
+    assert {place.source for place in found.places} == {f"{__file__}:{model.__code__.co_firstlineno + 1}"}

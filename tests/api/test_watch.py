@@ -23,6 +23,7 @@ def donating(x): return x + 1
 def sharded(x): return x.sum(0)
 def ahead(x): return x * 2
 def calling(x): return x + io_callback(lambda _: np.float32(next(numbers)), x, x, ordered=True)
+def differentiated(x): return x * x
 def updating(x): total[...] += x
 
 step, x = jax.jit(donating, donate_argnums=0), jax.device_put(np.float32(0))
@@ -38,6 +39,9 @@ for _ in range(2):
     jax.jit(calling)(np.float32(1))
 total = jax.new_ref(np.float32(3))
 jax.jit(updating)(np.float32(4))
+jitted = jax.jit(differentiated)
+for _ in range(6):
+    jax.grad(jitted)(np.float32(1))
 print("the script says", x, getattr(sys, "customised", False))
 """
 # The fault shows only in the second call. What the script got is wrong, whatever a new run gives.
@@ -70,6 +74,8 @@ def test_every_kind_of_execution_is_checked_counted_and_kept():
         "ahead": ["1", "2", "3"],
         "updating": ["1", "1", "0"],
     }
+    # Its forward and its backward pass.
+    assert rows["differentiated"] == ["2", "4", "8"]
     assert (answers("donating"), answers("ahead"), answers("updating")) == ([1, 2], [0, 2], [7])
     assert answers("sharded")[0].tolist() == [4, 6]
     assert [each[1] for each in answers("calling")] == [6, 8]

@@ -9,10 +9,11 @@ import pytest
 import xla_runner
 from tests.helpers import ADD, ENDLESS, array, assert_passes, assert_same, evaluate, hlo
 from xla_runner.errors import InputError, RunnerError, TimeLimitError
-from xla_runner.hlo import loading
+from xla_runner.hlo import editing, loading
 from xla_runner.literals.types import ARRAY_TYPES
 from xla_runner.platforms import dumping
 from xla_runner.platforms.base import Settings
+from xla_runner.proto.hlo_pb2 import CONVOLUTION_KIND_DGRAD
 
 X = array([1, 2, 3, 4], "f32")
 MATRIX = array([[1, 2, 3], [4, 5, 6]], "s32")
@@ -128,6 +129,12 @@ def test_flags_are_those_of_the_plugin(plugin):
         xla_runner.compile(ADD, plugin, xla_flags={"xla_dumpto": "x"})
 
 
+def test_a_maximum_keeps_nan_as_it_does_under_jax(plugin):
+    nans = np.full(4, np.nan, np.float32)
+    function = xla_runner.compile(ADD.replace("add(", "maximum("), plugin)
+    assert np.isnan([function.run(X, nans), function.run(nans, X)]).all()
+
+
 def test_a_plan_shows_the_optimised_module(plugin):
     plan = xla_runner.compile(ADD, plugin).plan()
     assert plan.model.memory.argument_bytes == 32
@@ -181,3 +188,12 @@ def test_a_gpu_is_compiled_for_with_none_at_hand(target, architecture, tmp_path)
     assert "__cublas" in optimised.read_text()
     assert architecture in optimised.name
     assert list(tmp_path.glob("*.after_layout-assignment.*.hlo.pb"))
+
+
+def test_a_field_that_the_plugin_would_drop_is_refused(plugin):
+    body = """x = f32[1,2,1] parameter(0) k = f32[2,1,1] parameter(1)
+        r = f32[1,1,1] convolution(x, k), window={size=2}, dim_labels=b0f_0io->b0f"""
+    proto = editing.copy_of(loading.load(hlo(body)))
+    proto.computations[0].instructions[-1].conv_kind = CONVOLUTION_KIND_DGRAD
+    with pytest.raises(RunnerError, match="r: this platform's XLA is too old to know its conv_kind"):
+        xla_runner.compile(proto, plugin)

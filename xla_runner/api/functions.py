@@ -124,6 +124,10 @@ def _with_callbacks_run(module: Module, traced: Traced, options: dict[str, Any])
 
     # Diagnosis takes keywords of its own.
     chosen = Options(**{name: value for name, value in options.items() if name in _OPTIONS})
+    # Each further set of arguments would call the user's callbacks again, so there are only those that were asked for.
+    chosen = replace(
+        chosen, edge_cases=bool(chosen.edge_cases), iterations=chosen.iterations or (None if chosen.inputs else 1)
+    )
     plugins.load_all(chosen.plugins)
     with located(module.name):
         source, calls = Check(module, chosen, Report()), callbacks.Callbacks(module)

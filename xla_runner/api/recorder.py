@@ -40,6 +40,9 @@ NO_ROOM = "no-room"
 ARGUMENTS, RESULTS, RAISED, CALLS = "arguments", "results", "raised", "calls-{}"
 # Any further names share the last count.
 MOST_COUNTS = 1 << 16
+# Initialising a model must not take the disk space that the first training step needs. So only the first execution
+# of each of the user's own programs may go beyond this part of it.
+_SHARE_FOR_THE_REST = 0.5
 
 
 def start(folder: str) -> None:
@@ -100,6 +103,8 @@ class _Program:
         arrays = (*facts["global_in_avals"], *facts["global_out_avals"])
         self.bytes = sum(each.size * each.dtype.itemsize for each in arrays)
         self.next_number = 1
+        defined_in = facts["all_args_info"].debug_info.func_filename
+        self.is_part_of_jax = not defined_in or Path(defined_in).is_relative_to(sys.modules["jax"].__path__[0])
 
 
 class _Recorder:
@@ -154,7 +159,8 @@ class _Recorder:
 
         def counting(hook: Any) -> Any:
             def after_call(function: Any, *rest: Any) -> None:
-                skipped.add(getattr(function, "__name__", ""))
+                # The functions that JAX makes for itself, as under grad, have their name only inside.
+                skipped.add(getattr(function, "__name__", None) or function.__getstate__()["function_name"])
                 if hook is not None:
                     hook(function, *rest)
 
@@ -209,10 +215,9 @@ class _Recorder:
             folder.mkdir()
         except FileExistsError:
             return program
-        defined_in = computation.compile_args["all_args_info"].debug_info.func_filename or ""
         facts = {
             "description": description._asdict(),
-            "is_part_of_jax": not defined_in or Path(defined_in).is_relative_to(sys.modules["jax"].__path__[0]),
+            "is_part_of_jax": program.is_part_of_jax,
             "compiled_at": time.time(),
             "python": sys.executable,
             "prefix": sys.prefix,
@@ -224,12 +229,12 @@ class _Recorder:
         (folder / "partial").replace(folder / FACTS)
         return program
 
-    def _reserve(self, size: int) -> bool:
+    def _reserve(self, size: int, share: float = 1.0) -> bool:
         with (self._folder / _BYTES_USED).open("a+") as ledger:
             fcntl.flock(ledger, fcntl.LOCK_EX)
             ledger.seek(0)
             used = int(ledger.read() or 0) + size
-            if used > self._settings["max_bytes"]:
+            if used > share * self._settings["max_bytes"]:
                 return False
             ledger.truncate(0)
             ledger.write(str(used))
@@ -244,7 +249,8 @@ class _Recorder:
                 folder.mkdir()
             except FileExistsError:
                 continue
-            if self._reserve(program.bytes):
+            is_essential = folder.name == "1" and not program.is_part_of_jax
+            if self._reserve(program.bytes, 1.0 if is_essential else _SHARE_FOR_THE_REST):
                 program.is_wanted = program.next_number <= self._settings["executions"]
                 return folder
             folder.rmdir()

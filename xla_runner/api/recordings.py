@@ -67,7 +67,7 @@ class Program:
 
 
 class Recording:
-    def __init__(self, folder: Path, executions: int, max_bytes: int) -> None:
+    def __init__(self, folder: Path, executions: int, max_bytes: float) -> None:
         self._folder, self._site = folder.resolve(), folder.resolve() / "site"
         for name, source in _INJECTED.items():
             (self._site / name).parent.mkdir(parents=True, exist_ok=True)

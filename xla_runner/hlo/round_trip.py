@@ -13,9 +13,8 @@ from xla_runner.proto.hlo_pb2 import HloModuleProto
 from xla_runner.worker import client, launch
 from xla_runner.worker.launch import WorkerKind
 
-_BYTECODE = b"ML\xefR"
-_SHARDY = re.compile(rb"sdy[.\0]")
-_MHLO_OP_OR_ATTRIBUTE = re.compile(rb'= "?mhlo\.|[#!]mhlo')
+_SHARDY = re.compile(rb"sdy\.")
+_MHLO_OP = re.compile(rb'= "?mhlo\.')
 
 
 def uses_shardy(module: Module) -> bool:
@@ -78,7 +77,7 @@ def program(module: Module, flat: bool = True) -> dict[str, Any]:
 def _may_be_nested(module: Module) -> bool:
     assert module.stablehlo
     # In HLO several results look the same as one tuple of them.
-    has_tuples = b"tuple" in module.stablehlo or not all(
+    has_tuples = b"tuple<" in module.stablehlo or not all(
         isinstance(each, ArrayShape) for each in module.parameter_shapes
     )
     return has_tuples or flattening.has_dynamic_parameters(module)
@@ -87,11 +86,11 @@ def _may_be_nested(module: Module) -> bool:
 def for_another_compiler(module: Module, flat: bool = False, version: Sequence[int] | None = None) -> bytes:
     """StableHLO and CHLO with no MHLO: text, or with `version` a portable artifact that is no newer."""
     given = program(module, flat)
-    is_text = not given["is_hlo"] and not given["code"].startswith(_BYTECODE)
-    if is_text and not (version or given["may_be_nested"] or _MHLO_OP_OR_ATTRIBUTE.search(given["code"])):
-        return bytes(given["code"])
+    if module.stablehlo and not (version or given["may_be_nested"] or _MHLO_OP.search(module.stablehlo)):
+        return module.stablehlo
     activity = "converting the module to StableHLO"
-    return bytes(client.call("for_another_compiler", activity, program=given, stablehlo_version=version))
+    counts = {"replicas": module.replicas, "partitions": module.partitions} if module.devices > 1 else {}
+    return bytes(client.call("for_another_compiler", activity, **given, counts=counts, newest_readable=version))
 
 
 def as_converted(module: Module, kind: WorkerKind = launch.DEFAULT, timeout: float = DEFAULT_TIMEOUT) -> Module:

@@ -12,6 +12,7 @@ from xla_runner.literals.shapes import Value
 from xla_runner.rounding.precision import Hardware
 
 if TYPE_CHECKING:
+    from xla_runner.interpreter.devices import Host
     from xla_runner.interpreter.program import Program
 
 # One list of arguments for each device.
@@ -77,6 +78,10 @@ class Executable(ABC):
     @abstractmethod
     def start(self, arguments: Arguments) -> Pending:
         """Begin one execution on arguments that fit the module, and never write to them."""
+
+    def start_with_hosts(self, arguments: Arguments, hosts: "Sequence[Host]") -> Pending:
+        """As `start`, with a host for each device to feed it. A platform that has none refuses such modules."""
+        return self.start(arguments)
 
     def as_converted(self) -> Module | None:
         """The HLO that XLA's passes began with, if a conversion made it and the platform shows it."""

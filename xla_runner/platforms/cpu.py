@@ -15,8 +15,6 @@ from xla_runner.proto.xla_data_pb2 import OpSharding
 from xla_runner.worker.launch import WorkerKind
 
 _MLIR_PLACE = re.compile(r"<unknown>:0: error: ")
-_GPU_CONFIG = re.compile(rb"operation_queue_id|(?:fusion|gemm|collective|cudnn_\w+)_backend_config")
-_GPU_TARGET = re.compile(r"__(?:cublas|cudnn|gpu)\$|__cub\$|xla\.gpu\.|(?:cu|hip)(?:solver|sparse)?_|mosaic_gpu")
 
 
 class CpuExecutable(XlaExecutable):
@@ -39,11 +37,8 @@ class CpuExecutable(XlaExecutable):
     def _explained(self, error: RunnerError) -> RunnerError | None:
         if isinstance(error, InputError):
             return error
-        if culprit := _meant_for_a_gpu(self._module):
-            cause = str(error).partition("\n")[0]
-            return RunnerError(
-                f"{culprit} is meant for a GPU, so run the module on platform gpu or interpreter. XLA:CPU says: {cause}"
-            )
+        if (misplaced := super()._explained(error)) is not error:
+            return misplaced
         fault = self._fault_of_conversion() if self.converts else None
         may_be_folding = isinstance(fault, CrashError | TimeLimitError) and type(fault) is type(error)
         if may_be_folding and not self._module.stablehlo and self._to_convert is self._module:
@@ -84,13 +79,3 @@ class CpuExecutable(XlaExecutable):
             # Without the compiler's passes nothing converts a parameter to its declared layout.
             return [flattening.flat_arguments(tuple(each), self._parameters, physical=True) for each in arguments]
         return super()._flat_arguments(arguments)
-
-
-def _meant_for_a_gpu(module: Module) -> str:
-    """The name of an instruction that only XLA:GPU understands."""
-    for each in module.instructions():
-        if _GPU_TARGET.match(each.custom_call_target):
-            return f"{each.name}, a call of {each.custom_call_target},"
-        if module.is_optimized and _GPU_CONFIG.search(each.backend_config):
-            return f"the backend config of {each.name}"
-    return ""

@@ -35,3 +35,6 @@ class InterpreterExecutable(Executable):
 
     def start(self, arguments: Arguments, hosts: Sequence[Host] | None = None) -> Pending:
         return lambda: self.program.run(arguments, self._timeout, hosts)
+
+    def start_with_hosts(self, arguments: Arguments, hosts: Sequence[Host]) -> Pending:
+        return self.start(arguments, hosts)

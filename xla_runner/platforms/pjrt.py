@@ -8,14 +8,14 @@ from xla_runner.errors import InputError, RunnerError
 from xla_runner.hlo import flattening, round_trip
 from xla_runner.hlo.module import Module, parameters, root
 from xla_runner.literals import wire
-from xla_runner.platforms import flags
+from xla_runner.platforms import flags, schemas
 from xla_runner.platforms.base import Settings
 from xla_runner.platforms.hosted import python_of
 from xla_runner.platforms.xla import XlaExecutable
 from xla_runner.proto.hlo_pb2 import HloModuleProto
 from xla_runner.proto.xla_data_pb2 import DeviceAssignmentProto, OpSharding, ProgramShapeProto, ShapeProto
 from xla_runner.rounding.precision import Hardware
-from xla_runner.worker import client
+from xla_runner.worker import client, environment
 from xla_runner.worker.launch import WorkerKind
 
 _HARDWARE = {"gpu": Hardware.GPU, "tpu": Hardware.TPU}
@@ -48,6 +48,7 @@ def compile_request(
         _RUN_BACKEND_ONLY: exact,
     }
     build: wire.Chunks = [flags.number_field(number, value) for number, value in numbers.items()]
+    overrides = _as_jax_sets_them(kind) | dict(overrides)
     options = [chunk for name, value in overrides.items() for chunk in flags.encoded_override(name, value)]
     if assigns_devices:
         build += wire.delimited(_DEVICE_ASSIGNMENT, [_devices_in_order(module).SerializeToString()])
@@ -62,6 +63,13 @@ def compile_request(
         "devices": module.devices,
         "layouts": [_unusual_layout(shape) for shape in signature.parameters] if signature else [],
     }
+
+
+def _as_jax_sets_them(kind: WorkerKind) -> dict[str, flags.Typed]:
+    """Left to itself, XLA:CPU lets minimum and maximum drop a NaN. jaxlib turns that off, and so do we."""
+    name = "xla_cpu_enable_fast_min_max"
+    may_be_on = kind.backend.startswith("pjrt:") and name not in environment.xla_flags()
+    return {name: False} if may_be_on and schemas.debug_options_class(schemas.library_of(kind)) else {}
 
 
 def _goes_as_stablehlo(module: Module) -> bool:

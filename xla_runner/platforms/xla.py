@@ -1,10 +1,12 @@
 """What XLA's platforms share: flags, optimised modules, and sharded programs."""
 
+import re
 from abc import abstractmethod
 from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
+from xla_runner.errors import InputError, RunnerError
 from xla_runner.hlo import sharding
 from xla_runner.hlo.module import Module
 from xla_runner.literals.shapes import ArrayShape
@@ -14,6 +16,9 @@ from xla_runner.platforms.base import Arguments, Capabilities, Settings
 from xla_runner.platforms.hosted import HostedExecutable
 from xla_runner.proto.xla_data_pb2 import OpSharding
 from xla_runner.worker.launch import WorkerKind
+
+_GPU_CONFIG = re.compile(rb"operation_queue_id|(?:fusion|gemm|collective|cudnn_\w+)_backend_config")
+_GPU_TARGET = re.compile(r"__(?:cublas|cudnn|gpu)\$|__cub\$|xla\.gpu\.|(?:cu|hip)(?:solver|sparse)?_|mosaic_gpu")
 
 
 def flags_for(module: Module, settings: Settings, kind: WorkerKind) -> tuple[dict[str, flags.Typed], WorkerKind]:
@@ -38,6 +43,15 @@ class XlaExecutable(HostedExecutable):
         self._flags, kind = flags_for(module, settings, kind)
         schemas.require_known_fields(module, kind)
         super().__init__(module, settings, kind)
+
+    def _explained(self, error: RunnerError) -> RunnerError | None:
+        culprit = not isinstance(error, InputError) and _meant_for_a_gpu(self._module)
+        if not culprit or self.device.startswith("gpu"):
+            return error
+        cause = str(error).partition("\n")[0]
+        return RunnerError(
+            f"{culprit} is meant for a GPU, so run the module on platform gpu or interpreter. This one says: {cause}"
+        )
 
     @abstractmethod
     def inspect(self) -> dict[str, Any]: ...
@@ -71,3 +85,13 @@ class XlaExecutable(HostedExecutable):
         partition = device % self._module.partitions
         peers = shards[device - partition :][: self._module.partitions]
         return self._tilings[1][position].assemble(peers, self._outputs[position].dims, partition)
+
+
+def _meant_for_a_gpu(module: Module) -> str:
+    """The name of an instruction that only XLA:GPU understands."""
+    for each in module.instructions():
+        if _GPU_TARGET.match(each.custom_call_target):
+            return f"{each.name}, a call of {each.custom_call_target},"
+        if module.is_optimized and _GPU_CONFIG.search(each.backend_config):
+            return f"the backend config of {each.name}"
+    return ""

@@ -8,7 +8,7 @@ import jinja2
 from markupsafe import Markup
 
 from xla_runner.proto.report_pb2 import Blame, Output, Report
-from xla_runner.reports import summary
+from xla_runner.reports import coverage, summary
 from xla_runner.reports.terminal import harmless
 from xla_runner.verdicts.phrases import output_name
 from xla_runner.verdicts.verdict import Verdict
@@ -46,7 +46,13 @@ def _template() -> jinja2.Template:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    names = {"summary": summary, "output_name": output_name, "notable": _notable, "defined": _defined}
+    names = {
+        "summary": summary,
+        "coverage": coverage,
+        "output_name": output_name,
+        "notable": _notable,
+        "defined": _defined,
+    }
     return environment.get_template("page.html", globals={**names, "MOST_OUTPUTS": _MOST_OUTPUTS})
 
 

@@ -19,6 +19,9 @@ hlo: Any = import_module("jaxlib._hlo") if find_spec("jaxlib._hlo") else runtime
 _BEFORE_SCHEDULING, _AFTER_SCHEDULING = 0, 1
 # From this release on XLA:CPU compiles the opcodes sinh, acos and their kin. Before it, CHLO expands them.
 _HAS_NEW_OPCODES = (0, 12)
+# What shows that a program needs rewriting. A false hit only costs a parse.
+_SIGNS_IN_HLO = (b"chlo.", b"ApproxTopK", b"acos", b"asin", b"atanh", b"cosh", b"sinh")
+_SIGNS_IN_STABLEHLO = (b"@chlo.", b"ApproxTopK", b"!quant.", b"mhlo.a", b"mhlo.cosh", b"mhlo.sinh")
 _TRIVIAL_PROGRAM = """func.func @main() -> tensor<f32> {
   %0 = stablehlo.constant dense<0.0> : tensor<f32>
   return %0 : tensor<f32>
@@ -75,24 +78,12 @@ class Adapter:
         return hlo.HloModule.from_serialized_hlo_module_proto(module).to_string(options).encode()
 
     def to_mlir(self, module: bytes) -> Any:
-        if b"chlo." not in module:
-            return runtime.mlir.xla_computation_to_mlir_module(hlo.XlaComputation(module)).encode()
-        with _rewriting().opened(_as_stablehlo(module)) as parsed:
-            _rewriting().restore_chlo(parsed)
-            return _rewriting().as_text(parsed)
+        if b"chlo." in module:
+            return _rewriting().for_a_file(_as_stablehlo(module))
+        return runtime.mlir.xla_computation_to_mlir_module(hlo.XlaComputation(module)).encode()
 
-    def for_another_compiler(self, program: dict[str, Any], stablehlo_version: list[int] | None) -> Any:
-        """StableHLO with no MHLO in it: text, or a portable artifact for a plugin that reads this version."""
-        rewriting = _rewriting()
-        with rewriting.opened(_as_stablehlo(program["code"]) if program["is_hlo"] else program["code"]) as parsed:
-            rewriting.remove_mhlo(parsed)
-            if program["may_be_nested"]:
-                rewriting.flatten_signature(parsed)
-            if not stablehlo_version:
-                return rewriting.as_text(parsed)
-            if b"!quant." in program["code"]:
-                rewriting.lower_quantisation(parsed)
-            return rewriting.as_portable(parsed, stablehlo_version)
+    def for_another_compiler(self, code: bytes, is_hlo: bool, **wishes: Any) -> Any:
+        return _rewriting().for_another_compiler(_as_stablehlo(code) if is_hlo else code, **wishes)
 
     def convert(self, program: dict[str, Any]) -> Any:
         """The HLO that XLA's passes start from, if they are given `program`."""
@@ -212,24 +203,13 @@ def _register_handlers(code: bytes) -> None:
 
 
 def _for_jaxlib(code: bytes, is_hlo: bool, may_be_nested: bool) -> Any:
+    signs = _SIGNS_IN_HLO if is_hlo else _SIGNS_IN_STABLEHLO
+    needs_rewriting = may_be_nested or any(sign in code for sign in signs)
     code = _as_stablehlo(code) if is_hlo else code
-    release = tuple(int(part) for part in version.__version__.split(".")[:2])
-    lacks_opcodes = release < _HAS_NEW_OPCODES
-    # A false hit only costs a parse.
-    suspects = (b"chlo.", b"ApproxTopK", *((b"acos", b"asin", b"atanh", b"cosh", b"sinh") if lacks_opcodes else ()))
-    is_quantised = b"!quant." in code
-    if not (may_be_nested or is_quantised) and not (
-        (is_hlo or b"mhlo" in code) and any(each in code for each in suspects)
-    ):
+    if not needs_rewriting:
         return code
-    rewriting = _rewriting()
-    with rewriting.opened(code) as parsed:
-        rewriting.restore_chlo(parsed, rewriting.NEW_OPCODES if lacks_opcodes else ())
-        if may_be_nested:
-            rewriting.flatten_signature(parsed)
-        if is_quantised:
-            rewriting.lower_quantisation(parsed)
-        return rewriting.as_bytecode(parsed)
+    release = tuple(int(part) for part in version.__version__.split(".")[:2])
+    return _rewriting().for_jaxlib(code, may_be_nested, lacks_new_opcodes=release < _HAS_NEW_OPCODES)
 
 
 def _as_stablehlo(module: bytes) -> Any:

@@ -14,6 +14,10 @@ from xla_runner.worker.pjrt_api import PluginError, array_of, read_array, read_t
 # The plugin copies an argument before the call returns, so it owns what it is donated.
 _COPY_DURING_CALL = 0
 _GPUS = ("cuda", "rocm")
+_KINDS_OF_ERROR = {
+    pjrt_api.RESOURCE_EXHAUSTED: "the device has too little memory",
+    pjrt_api.UNIMPLEMENTED: "the plugin does not implement this",
+}
 
 
 class _Loaded(NamedTuple):
@@ -33,9 +37,9 @@ class PluginAdapter:
         self._executables: dict[int, _Loaded] = {}
 
     def describe(self, error: Exception) -> str:
-        if isinstance(error, PluginError) and error.code == pjrt_api.RESOURCE_EXHAUSTED:
-            return f"the device has too little memory: {error}"
-        return str(error)
+        # The message alone can be as short as an opcode.
+        kind = _KINDS_OF_ERROR.get(error.code) if isinstance(error, PluginError) else None
+        return f"{kind}: {error}" if kind else str(error)
 
     @cached_property
     def _path(self) -> str:
@@ -50,19 +54,19 @@ class PluginAdapter:
     @cached_property
     def _client(self) -> int:
         # Two sides or several jobs share a GPU, so none may reserve most of its memory.
-        options: dict[str, bytes | bool | int] = {"preallocate": False, "cpu_device_count": self._device_count}
+        options: dict[str, bytes | bool | int] = {"cpu_device_count": self._device_count, "preallocate": False}
         while True:
             try:
                 return int(self._plugin.call("Client_Create", options=pjrt_api.named_values(options)).client)
             except PluginError as error:
                 # Nothing says what kind of device a plugin is for until it has a client.
-                accepted = {name: value for name, value in options.items() if name not in str(error)}
-                if accepted == options:
+                refused = next((name for name in options if name in str(error)), None)
+                if refused is None:
                     raise RuntimeError(
                         f"the plugin {self._path} found no device that it can use. "
                         f"Is there one, and is its driver installed? It says: {error}"
                     ) from None
-                options = accepted
+                del options[refused]
 
     def library(self) -> dict[str, Any]:
         """What is known with no device."""

@@ -7,9 +7,10 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
+_CUDA_EXTRAS = "'xla-runner[cuda]', or 'xla-runner[cuda-compiler]' to compile with no card"
 # The package that ships each plugin, the libraries inside it by preference, and the requirement that installs one.
 _PLUGINS = {
-    "gpu": ("jax_plugins", ("xla_cuda*/xla_cuda_plugin.so", "xla_rocm*/xla_rocm_plugin.so"), "xla-runner[cuda]"),
+    "gpu": ("jax_plugins", ("xla_cuda*/xla_cuda_plugin.so", "xla_rocm*/xla_rocm_plugin.so"), _CUDA_EXTRAS),
     "tpu": ("libtpu", ("libtpu.so",), "libtpu"),
 }
 # Those of JAX's libraries for a GPU that hold handlers: cuSOLVER, cuSPARSE, Pallas and the like.
@@ -30,7 +31,7 @@ def find(backend: str) -> str:
         for folder in (spec and spec.submodule_search_locations) or []:
             if found := max(Path(folder).glob(pattern), default=None):
                 return str(found)
-    raise RuntimeError(f"no {backend} plugin is installed; run: pip install '{requirement}'")
+    raise RuntimeError(f"no {backend} plugin is installed; run: pip install {requirement}")
 
 
 def register_handlers(library: str, api_address: int) -> None:

@@ -7,64 +7,70 @@ from typing import Any
 
 from jaxlib import _jax as runtime
 from jaxlib.mlir import ir
-from jaxlib.mlir.dialects import stablehlo
+from jaxlib.mlir._mlir_libs import _stablehlo
 
-from xla_runner.worker import mlir_parsing
-from xla_runner.worker.mlir_parsing import as_bytecode as as_bytecode
-from xla_runner.worker.mlir_parsing import as_text as as_text
-from xla_runner.worker.mlir_preparing import lower_quantisation as lower_quantisation
+from xla_runner.worker import mlir_editing as editing
+from xla_runner.worker import mlir_parsing, mlir_preparing
+from xla_runner.worker.mlir_editing import add_before, replace
 
 # Opcodes of HLO that StableHLO lacks, and CHLO has under the same name.
-NEW_OPCODES = ("acos", "acosh", "asin", "asinh", "atanh", "cosh", "sinh")
+_NEW_OPCODES = ("acos", "acosh", "asin", "asinh", "atanh", "cosh", "sinh")
+_QUANTISED = b"!quant."
 _ALIASING = ("tf.aliasing_output", "jax.buffer_donor")
 
 
 @contextmanager
-def opened(code: bytes) -> Iterator[Any]:
+def _opened(code: bytes) -> Iterator[Any]:
     with mlir_parsing.fresh_context():
         yield mlir_parsing.parse(code)
 
 
-def as_portable(module: Any, newest_readable: Sequence[int]) -> bytes:
-    """In the versioned dialect, which a plugin of another release can read."""
-    ours = [int(part) for part in stablehlo.get_current_version().split(".")]
-    target = ".".join(map(str, min(ours, list(newest_readable))))
-    # Shardy's ops have no versioned form, and travel beside those that do.
-    return bytes(runtime.mlir.serialize_portable_artifact(as_bytecode(module), target, True))
+def for_jaxlib(code: bytes, may_be_nested: bool, lacks_new_opcodes: bool) -> bytes:
+    with _opened(code) as module:
+        _restore_chlo(module, _NEW_OPCODES if lacks_new_opcodes else ())
+        if may_be_nested:
+            _flatten_signature(module)
+        if _QUANTISED in code:
+            mlir_preparing.lower_quantisation(module)
+        return mlir_parsing.as_bytecode(module)
+
+
+def for_a_file(code: bytes) -> bytes:
+    with _opened(code) as module:
+        _restore_chlo(module)
+        return mlir_parsing.as_text(module)
+
+
+def for_another_compiler(
+    code: bytes, may_be_nested: bool, counts: dict[str, int], newest_readable: list[int] | None
+) -> bytes:
+    """With no MHLO in it: as text, or in the versioned dialect for a plugin of any release."""
+    with _opened(code) as module:
+        _remove_mhlo(module)
+        if may_be_nested:
+            _flatten_signature(module)
+        for name, count in counts.items():
+            module.operation.attributes[f"mhlo.num_{name}"] = ir.Attribute.parse(f"{count} : i32")
+        if not newest_readable:
+            return mlir_parsing.as_text(module)
+        if _QUANTISED in code:
+            mlir_preparing.lower_quantisation(module)
+        ours = [int(part) for part in _stablehlo.get_current_version().split(".")]
+        target = ".".join(map(str, min(ours, newest_readable)))
+        # Shardy's ops have no versioned form, and travel beside those that do.
+        return bytes(runtime.mlir.serialize_portable_artifact(mlir_parsing.as_bytecode(module), target, True))
 
 
 def _operations(module: Any, wanted: Callable[[str], bool]) -> list[Any]:
-    """Inner ones first."""
-    found = []
-
-    def visit(operation: Any) -> Any:
-        if wanted(operation.name):
-            found.append(operation)
-        return ir.WalkResult.ADVANCE
-
-    module.operation.walk(visit)
-    return found
-
-
-def _before(place: Any, name: str, types: Sequence[Any], operands: Sequence[Any], **attributes: Any) -> list[Any]:
-    made = ir.Operation.create(
-        name, list(types), list(operands), attributes, loc=place.location, ip=ir.InsertionPoint(place)
-    )
-    return list(made.results)
-
-
-def _replace(operation: Any, values: Sequence[Any]) -> None:
-    for old, new in zip(operation.results, values, strict=True):
-        old.replace_all_uses_with(new)
-    operation.erase()
+    return [each for each in editing.nested_operations(module.operation) if wanted(each.name)]
 
 
 def _rename(operation: Any, name: str, **attributes: Any) -> None:
     types = [result.type for result in operation.results]
-    _replace(operation, _before(operation, name, types, operation.operands, **attributes))
+    replace(operation, add_before(operation, name, types, operation.operands, **attributes))
 
 
-def restore_chlo(module: Any, opcodes: Sequence[str] = ()) -> None:
+def _restore_chlo(module: Any, opcodes: Sequence[str] = ()) -> None:
     """Turn into CHLO the custom calls that stand for its ops, and MHLO's ops for `opcodes`."""
     renamed = {f"mhlo.{opcode}": f"chlo.{opcode}" for opcode in opcodes}
     for operation in _operations(module, lambda name: name == "stablehlo.custom_call" or name in renamed):
@@ -80,14 +86,14 @@ def _respell_approximate_top_k(call: Any) -> None:
     kept = {name: call.attributes[name] for name in ("call_target_name", "called_computations")}
     kept["mhlo.backend_config"] = call.attributes["backend_config"]
     if isinstance(whole := call.results[0].type, ir.TupleType):
-        parts = _before(call, call.name, _members(whole), call.operands, **kept)
-        _replace(call, _before(call, "stablehlo.tuple", [whole], parts))
+        parts = add_before(call, call.name, _members(whole), call.operands, **kept)
+        replace(call, add_before(call, "stablehlo.tuple", [whole], parts))
     else:
         _rename(call, call.name, **kept)
 
 
 def _pass_operand(operation: Any) -> None:
-    _replace(operation, [operation.operands[0]])
+    replace(operation, [operation.operands[0]])
 
 
 def _inline_fusion(fusion: Any) -> None:
@@ -97,7 +103,7 @@ def _inline_fusion(fusion: Any) -> None:
     *steps, end = body.operations
     for step in steps:
         step.move_before(fusion)
-    _replace(fusion, list(end.operands))
+    replace(fusion, list(end.operands))
 
 
 def _top_k(operation: Any) -> None:
@@ -107,10 +113,10 @@ def _top_k(operation: Any) -> None:
         return
     # CHLO has only the largest. Either op reverses the order exactly.
     reverse = "stablehlo.not" if isinstance(operand.type.element_type, ir.IntegerType) else "stablehlo.negate"
-    reversed_operand = _before(operation, reverse, [operand.type], [operand])
+    reversed_operand = add_before(operation, reverse, [operand.type], [operand])
     types = [result.type for result in operation.results]
-    values, indices = _before(operation, "chlo.top_k", types, reversed_operand, k=count)
-    _replace(operation, [*_before(operation, reverse, [values.type], [values]), indices])
+    values, indices = add_before(operation, "chlo.top_k", types, reversed_operand, k=count)
+    replace(operation, [*add_before(operation, reverse, [values.type], [values]), indices])
 
 
 def _ragged_dot(operation: Any) -> None:
@@ -132,9 +138,9 @@ _WITHOUT_MHLO: dict[str, Callable[[Any], None]] = {
 }
 
 
-def remove_mhlo(module: Any) -> None:
+def _remove_mhlo(module: Any) -> None:
     """Leave only ops that a compiler outside XLA knows."""
-    restore_chlo(module, (*NEW_OPCODES, "erf", "mulhi"))
+    _restore_chlo(module, (*_NEW_OPCODES, "erf", "mulhi"))
     for operation in _operations(module, _WITHOUT_MHLO.__contains__):
         _WITHOUT_MHLO[operation.name](operation)
     if left := {operation.name for operation in _operations(module, lambda name: name.startswith("mhlo."))}:
@@ -154,50 +160,49 @@ def _packed(kind: Any, body: Any, first: Any) -> Any:
     if _is_flat(kind):
         return body.add_argument(kind, first.location)
     if isinstance(kind, ir.TupleType):
-        return _before(first, "stablehlo.tuple", [kind], [_packed(each, body, first) for each in _members(kind)])[0]
-    bounds = stablehlo.TypeExtensions(kind.encoding).bounds
-    dynamic = [axis for axis in range(kind.rank) if kind.is_dynamic_dim(axis)]
-    padded = [bounds[axis] if axis in dynamic else size for axis, size in enumerate(kind.shape)]
-    array = body.add_argument(ir.RankedTensorType.get(padded, kind.element_type), first.location)
-    for axis in dynamic:
-        size = body.add_argument(ir.Type.parse("tensor<i32>"), first.location)
-        array = stablehlo.set_dimension_size(array, size, axis, ip=ir.InsertionPoint(first))
+        return add_before(first, "stablehlo.tuple", [kind], [_packed(each, body, first) for each in _members(kind)])[0]
+    bounds = _stablehlo.TypeExtensions(kind.encoding).bounds
+    unknown = ir.ShapedType.get_dynamic_size()
+    dims = [bound if size == unknown else size for size, bound in zip(kind.shape, bounds, strict=True)]
+    array = body.add_argument(ir.RankedTensorType.get(dims, kind.element_type), first.location)
+    for axis in filter(kind.is_dynamic_dim, range(kind.rank)):
+        dims[axis] = unknown
+        so_far = [bound if size == unknown else unknown for size, bound in zip(dims, bounds, strict=True)]
+        resized = ir.RankedTensorType.get(dims, kind.element_type, _stablehlo.TypeExtensions.get(so_far))
+        operands = [array, body.add_argument(ir.Type.parse("tensor<i32>"), first.location)]
+        dimension = ir.Attribute.parse(f"{axis} : i64")
+        [array] = add_before(first, "stablehlo.set_dimension_size", [resized], operands, dimension=dimension)
     return array
 
 
 def _unpacked(value: Any, end: Any) -> list[Any]:
     if not isinstance(value.type, ir.TupleType):
         return [value]
-    members = (
-        stablehlo.get_tuple_element(value, position, ip=ir.InsertionPoint(end))
-        for position in range(value.type.num_types)
-    )
-    return [leaf for member in members for leaf in _unpacked(member, end)]
+    leaves = []
+    for position, kind in enumerate(_members(value.type)):
+        index = ir.Attribute.parse(f"{position} : i32")
+        leaves += _unpacked(add_before(end, "stablehlo.get_tuple_element", [kind], [value], index=index)[0], end)
+    return leaves
 
 
-def flatten_signature(module: Any) -> None:
+def _flatten_signature(module: Any) -> None:
     """Give `main` the signature that `hlo.flattening` gives an entry computation."""
-    main = ir.SymbolTable(module.operation)["main"]
-    body = main.regions[0].blocks[0]
-    first, end = body.operations[0], body.operations[len(body.operations) - 1]
-    parameters, results = list(body.arguments), list(end.operands)
-    returns_tuples = any(isinstance(each.type, ir.TupleType) for each in results)
+    main = editing.functions(module)["main"]
+    body, end = editing.body(main), editing.terminator(main)
+    first, parameters = body.operations[0], list(body.arguments)
+    returns_tuples = any(isinstance(each.type, ir.TupleType) for each in end.operands)
     if not returns_tuples and all(_is_flat(each.type) for each in parameters):
         return
-    declared = main.attributes["arg_attrs"] if "arg_attrs" in main.attributes else [[]] * len(parameters)
-    annotations: list[Any] = []
-    for parameter, attributes in zip(parameters, declared, strict=True):
+    annotations = []
+    for parameter, attributes in zip(parameters, editing.value_attributes(main, "arg_attrs"), strict=True):
+        count = len(body.arguments)
         parameter.replace_all_uses_with(_packed(parameter.type, body, first))
         # An alias counts parameters and results as they were.
-        kept = {each.name: each.attr for each in attributes if _is_flat(parameter.type) and each.name not in _ALIASING}
-        annotations += [ir.DictAttr.get(kept)] * (len(body.arguments) - len(parameters) - len(annotations))
+        kept = {name: value for name, value in attributes.items() if name not in _ALIASING}
+        annotations += [kept if _is_flat(parameter.type) else {}] * (len(body.arguments) - count)
     for _ in parameters:
         body.erase_argument(0)
-    leaves = [leaf for each in end.operands for leaf in _unpacked(each, end)]
-    _before(end, "func.return", [], leaves)
-    end.erase()
-    signature = ir.FunctionType.get([each.type for each in body.arguments], [each.type for each in leaves])
-    main.attributes["function_type"] = ir.TypeAttr.get(signature)
-    main.attributes["arg_attrs"] = ir.ArrayAttr.get(annotations)
-    if returns_tuples and "res_attrs" in main.attributes:
-        del main.attributes["res_attrs"]
+    editing.declare(main, "arg_attrs", annotations)
+    if returns_tuples:
+        leaves = [leaf for each in end.operands for leaf in _unpacked(each, end)]
+        editing.set_results(main, leaves, [{}] * len(leaves))
