@@ -10,7 +10,7 @@ import click
 
 from xla_runner.errors import RunnerError
 
-from . import diagnose, files, golden, models, run, watch
+from . import diagnose, files, golden, models, passes, run, watch
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
@@ -30,6 +30,7 @@ def command() -> None:
 for subcommand in (
     *(run.run, run.replay, run.execute, run.platforms, files.compare, files.show, files.convert),
     watch.watch,
+    passes.passes,
     *(diagnose.blame, diagnose.reduce, golden.golden, models.plan, models.mock, models.advise),
 ):
     command.add_command(subcommand)
