@@ -14,8 +14,9 @@ from xla_runner.diagnosis.walk import Walker
 from xla_runner.errors import RunnerError
 from xla_runner.hlo.dumps import Compilation, Role
 from xla_runner.hlo.module import Module
-from xla_runner.platforms import dumping, registry
+from xla_runner.platforms import registry
 from xla_runner.platforms.base import Arguments
+from xla_runner.platforms.dumping import dump_passes
 from xla_runner.proto.report_pb2 import Blame, Walk
 
 # Without these XLA's output is not meant to work, so a changed result would prove nothing.
@@ -40,7 +41,7 @@ def _dumped(failure: Failure, module: Module, pattern: str) -> Iterator[tuple[Co
     settings = replace(options.settings, xla_flags={**options.settings.xla_flags, "xla_dump_hlo_pass_re": pattern})
     with tempfile.TemporaryDirectory(prefix="xla-runner-") as folder:
         try:
-            dumping.dump_passes(module, options.platform, settings, Path(folder))
+            dump_passes(module, options.platform, settings, Path(folder))
         except RunnerError as stop:
             error = str(stop)
         yield stages.main_compilation(Path(folder)), error

@@ -30,6 +30,7 @@ from xla_runner.verdicts.verdict import Verdict
 
 # Runs of each attempt, once the result has been seen to vary.
 _REPEATS_FOR_A_RACE = 20
+_RUNS_TO_SEE_A_RACE = 3
 _TRIVIAL = "HloModule trivial\nENTRY main { ROOT x = f32[] parameter(0) }"
 # What an edit changes in a message: instructions as XLA prints them, names, shapes and numbers.
 _PARTICULARS = re.compile(r"%.*|\S+ = .*|\S*[\d_]\S*")
@@ -184,14 +185,13 @@ def _interest(outcome: Outcome) -> int:
 
 
 def _mismatch(outcome: Outcome, options: Options, seconds: float) -> Failure:
-    repeating = replace(options, repeat=max(options.repeat, 3))
-    failure = Failure("mismatch", outcome.module, outcome.arguments, repeating, seconds)
-    again = failure.outcome(outcome.module, outcome.arguments)
-    varies = (
-        again.verdict != Verdict.MISMATCH
-        or again.varies
-        or not shapes.identical(tuple(again.result or ()), tuple(outcome.result or ()))
-    )
+    failure = Failure("mismatch", outcome.module, outcome.arguments, options, seconds)
+    # The same bits would get the same verdict, so these runs are not judged.
+    with Trial(outcome.module, replace(failure.options, reference_platform="none", repeat=1)) as trial:
+        again = (trial.run(outcome.arguments).result for _ in range(max(options.repeat, _RUNS_TO_SEE_A_RACE)))
+        varies = outcome.varies or not all(
+            shapes.identical(tuple(each or ()), tuple(outcome.result or ())) for each in again
+        )
     failure.options = replace(failure.options, repeat=max(options.repeat, _REPEATS_FOR_A_RACE) if varies else 1)
     failure.note(outcome)
     return failure

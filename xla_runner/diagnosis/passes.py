@@ -26,7 +26,7 @@ from xla_runner.hlo.dumps import Compilation, Role
 from xla_runner.hlo.module import Module
 from xla_runner.inputs.generator import Generator
 from xla_runner.interpreter.program import Program
-from xla_runner.platforms import dumping
+from xla_runner.platforms.dumping import dump_passes
 from xla_runner.proto.report_pb2 import Passes, Walk
 from xla_runner.rounding.precision import Hardware
 from xla_runner.verdicts.verdict import Verdict, gravest
@@ -154,7 +154,7 @@ class _Work:
                 self.progress(f"compiling {module.name}")
             started = time.perf_counter()
             try:
-                notes += dumping.dump_passes(module, options.platform, options.settings, folder, target)
+                notes += dump_passes(module, options.platform, options.settings, folder, target)
             except InputError:
                 raise
             except RunnerError as error:

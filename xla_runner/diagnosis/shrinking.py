@@ -77,7 +77,7 @@ class Shrinker:
         while size > 0:
             current = items()
             size = min(size, -(-len(current) // 2)) if least else min(size, len(current))
-            stop = len(current)
+            stop, first_size = len(current), size
             while stop > 0 and size:
                 chunk = set(current[max(stop - size, 0) : stop])
                 stop -= size
@@ -85,7 +85,8 @@ class Shrinker:
                     current = items()
                     stop = min(stop, len(current))
                     size = min(size, max(len(current) // 2, 1))
-            size //= 2
+            # A size that was only reached on the way has not been tried on all items.
+            size = min(size, first_size // 2)
 
     def _narrow_outputs(self) -> None:
         outputs = graphs.arrays_of(self.best.root)
