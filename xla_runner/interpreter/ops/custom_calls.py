@@ -20,6 +20,7 @@ from xla_runner.literals import shapes
 from xla_runner.literals.shapes import Shape, Value
 from xla_runner.literals.types import TOKEN
 from xla_runner.rounding.behaviour import Accuracy
+from xla_runner.stablehlo import configs
 
 OPEN_RECALL = "which elements an approximate top-k finds"
 # By Hoeffding's inequality, chance takes the recall of n elements this far, over sqrt(n), once in 10**9.
@@ -29,7 +30,6 @@ TARGETS: dict[str, Rule] = {}
 _SCRATCH: dict[str, Callable[[Op], Sequence[int]]] = {}
 # JAX names the calls of ROCm and oneAPI as it does CUDA's, but for a prefix.
 _OTHER_MAKER = re.compile(r"^(hip|oneapi)(?=solver_|sparse_|hybrid_|_)")
-_ATTRIBUTE = re.compile(r'"?([\w.]+)"?\s*=\s*("[^"]*"|[^\s,}]+)')
 
 
 def target(*names: str, scratch: Callable[[Op], Sequence[int]] | None = None) -> Callable[[SomeRule], SomeRule]:
@@ -75,17 +75,8 @@ def _custom_call(b: Lowering, op: Op, *operands: Tree) -> Tree:
 
 
 def attributes(instruction: Instruction) -> dict[str, Any]:
-    """The scalar entries of a backend config in MLIR's syntax, such as `{uplo = 76 : ui8}`."""
-
-    def parsed(text: str) -> Any:
-        if re.fullmatch(r"-?\d+", text):
-            return int(text)
-        if re.fullmatch(r"-?\d+\.\d*([eE][-+]?\d+)?", text):
-            return float(text)
-        return {"true": True, "false": False}.get(text, text.strip('"'))
-
-    config = instruction.backend_config.decode(errors="replace")
-    return {name: parsed(text) for name, text in _ATTRIBUTE.findall(config)}
+    """The entries of a backend config in MLIR's syntax, such as `{uplo = 76 : ui8}`."""
+    return configs.attributes(instruction.backend_config)
 
 
 @dataclass(frozen=True)
