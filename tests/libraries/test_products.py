@@ -83,9 +83,9 @@ def test_block_scaled_products():
     x, y = normal(128, 128, element="f8e4m3fn"), normal(128, 128, element="f8e4m3fn", seed=1)
     scales = [array(2.0 ** np.rint(normal(128, 4, seed=seed)), "f8e8m0fnu") for seed in (0, 1)]
     left, right = (each.astype(float) * by.astype(float).repeat(32, 1) for each, by in zip((x, y), scales, strict=True))
-    expected = left @ right.T
+    expected, from_jax = left @ right.T, {"scaled_dot_backend_config": {"dequantize_type": "F32"}}
     assert_close(call("__op$dequantize", [x, scales[0]], like(x)), left)
-    assert_close(call("__op$block_scaled_dot", [x, y, *scales, np.float32(3)], like(x)), 3 * expected)
+    assert_close(call("__op$block_scaled_dot", [x, y, *scales, np.float32(3)], like(x), from_jax), 3 * expected)
     config = gemm(dot_dimension_numbers={**PLAIN, "rhs_contracting_dimensions": ["1"]}, scale_mode=2)
     assert_close(call("__cublas$lt$matmul$mx", [x, y, *scales], [like(x), WORKSPACE], config)[0], expected)
     # Rows 0, 32, 64 and 96 come first, then rows 1, 33 and so on.

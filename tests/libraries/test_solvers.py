@@ -1,7 +1,9 @@
 """Factorisations are held to their defining properties."""
 
 import struct
+from types import SimpleNamespace
 
+import jax
 import numpy as np
 import pytest
 
@@ -102,6 +104,25 @@ def test_general_eigenvectors_come_in_real_pairs():
     vector = packed[:, first] + 1j * packed[:, first + 1]
     assert_close(SQUARE @ vector, values[first] * vector)
     assert_close(np.linalg.norm(vector), 1)
+
+
+def test_real_pairs_may_have_any_order_and_phase(monkeypatch):
+    monkeypatch.setattr("jax._src.lax.linalg.cuda_versions", SimpleNamespace(cusolver_get_version=lambda: 11800))
+    text = jax.jit(jax.numpy.linalg.eig).trace(SQUARE).lower(lowering_platforms=("cuda",)).as_text()
+    assert "cusolver_geev_ffi" in text
+    judge = Judge(text, SQUARE)
+    values, vectors = np.linalg.eig(SQUARE)
+    order = np.argsort(np.abs(values), kind="stable")
+    turned = vectors * np.where(values.imag == 0, -1, 0.6 + 0.8j * np.sign(values.imag)).astype(np.complex64)
+    assert (order != np.arange(5)).any()
+    assert judge.passes((values[order], turned[:, order]))
+    assert judge.verdict((values[order], turned)) == "mismatch"
+    assert judge.verdict((values, vectors * np.float32(1.001))) == "mismatch"
+
+
+def test_a_config_that_cannot_be_read_is_not_taken_for_an_empty_one():
+    with pytest.raises(xla_runner.RunnerError, match="no dictionary of attributes"):
+        call("cusolver_potrf_ffi", [DEFINITE], [like(DEFINITE), "s32[]"], "lower = yes")
 
 
 def test_a_symmetric_product_fills_the_lower_triangle():

@@ -32,6 +32,11 @@ class BlockScaledDot:
     block_size: int = 0
 
 
+def _config(op: Op) -> BlockScaledDot:
+    # JAX adds a section that repeats what the shapes say, and that XLA does not read.
+    return configs.from_json(BlockScaledDot, op, "block_scaled_dot_backend_config", ["scaled_dot_backend_config"])
+
+
 def _repeated(b: Lowering, scales: Val, block_size: int) -> Val:
     blocks = stretched(b, reshape(b, scales, (*scales.dims, 1)), (*scales.dims, block_size))
     return reshape(b, blocks, (*scales.dims[:-1], scales.dims[-1] * block_size))
@@ -79,7 +84,7 @@ def _quantise(b: Lowering, op: Op, x: Val) -> Tree:
 
 @target("__op$block_scaled_dot")
 def _block_scaled_dot(b: Lowering, op: Op, lhs: Val, rhs: Val, lhs_scales: Val, *others: Val) -> Tree:
-    block_size = configs.from_json(BlockScaledDot, op, "block_scaled_dot_backend_config").block_size
+    block_size = _config(op).block_size
     operands = Operands(op, others)
     if others:
         rhs = _dequantised(b, rhs, operands.take("right scales"), op.type, block_size)
@@ -95,7 +100,7 @@ def _untiled(b: Lowering, scales: Val) -> Val:
 
 @target("__cudnn$blockScaledDot", scratch=workspace)
 def _cudnn_dot(b: Lowering, op: Op, lhs: Val, rhs: Val, lhs_scales: Val, rhs_scales: Val, *others: Val) -> Tree:
-    configs.from_json(BlockScaledDot, op, "block_scaled_dot_backend_config")
+    _config(op)
     configs.refuse(op, lhs_scales.type.name not in _CUDNN_BLOCK_SIZES, f"scales in {lhs_scales.type}")
     wide, block_size = Calculator(b, op.leaves[0].type).type, _CUDNN_BLOCK_SIZES[lhs_scales.type.name]
     lhs = _dequantised(b, lhs, _untiled(b, lhs_scales), wide, block_size)

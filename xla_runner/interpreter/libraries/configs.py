@@ -58,11 +58,18 @@ def from_fields(record: type[Record], op: Op, fields: Mapping[str, Any], ignorin
 
 def from_attributes(record: type[Record], op: Op, ignoring: Collection[str] = ()) -> Record:
     """From the attributes of an FFI call."""
-    return _filled(record, op, attributes(op.proto), ignoring)
+    return _filled(record, op, _attributes(op), ignoring)
+
+
+def _attributes(op: Op) -> Mapping[str, Any]:
+    found = attributes(op.proto)
+    is_empty = not op.proto.backend_config.strip(b"{} ")
+    require(found or is_empty, f"the config of {op.proto.custom_call_target} is no dictionary of attributes")
+    return found
 
 
 def no_attributes(op: Op, ignoring: Collection[str] = ()) -> None:
-    for name in attributes(op.proto):
+    for name in _attributes(op):
         refuse(op, name not in ignoring, f"the config field {name}")
 
 

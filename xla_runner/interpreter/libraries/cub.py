@@ -13,7 +13,7 @@ from xla_runner.interpreter.libraries import configs
 from xla_runner.interpreter.libraries.composing import restored, results, transposed, workspace
 from xla_runner.interpreter.lowering import Lowering, Op
 from xla_runner.interpreter.ops import sorting, windows
-from xla_runner.interpreter.ops.custom_calls import attributes, target
+from xla_runner.interpreter.ops.custom_calls import target
 from xla_runner.interpreter.ops.movement import reshape
 
 ScanKind = Enum("ScanKind", {"SUM": 1})
@@ -39,7 +39,7 @@ class Scan:
 
 def _config(record: type[configs.Record], op: Op) -> configs.Record:
     """The pass that sizes the workspace also turns the call into an FFI call."""
-    return configs.from_attributes(record, op) if attributes(op.proto) else configs.from_json(record, op)
+    return configs.from_attributes(record, op) if b"=" in op.proto.backend_config else configs.from_json(record, op)
 
 
 def _one_zero(keys: Any) -> Any:

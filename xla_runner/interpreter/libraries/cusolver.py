@@ -11,6 +11,7 @@ from xla_runner.interpreter.libraries import configs, lapack
 from xla_runner.interpreter.libraries.composing import Calculator, applied, matrix_product, results, swapped
 from xla_runner.interpreter.libraries.lapack import Options, Routine, letters
 from xla_runner.interpreter.lowering import Lowering, Op
+from xla_runner.interpreter.ops import linalg, open_factors
 from xla_runner.interpreter.ops.custom_calls import attributes, target
 from xla_runner.interpreter.ops.movement import reshape
 from xla_runner.literals import shapes
@@ -154,22 +155,43 @@ def _eig_on_host(b: Lowering, op: Op, a: Val) -> Tree:
     return _as_declared(b, op, lapack.eig, configs.from_attributes(Eig, op, ignoring=["magma"]).options, [a])
 
 
-def _in_real_pairs(vectors: Any, imaginary_parts: Any) -> Any:
-    """A conjugate pair is stored as the real and the imaginary part of its first member."""
-    return np.where(imaginary_parts[..., None, :] < 0, -vectors.imag, vectors.real)
+def _eig_in_complex_numbers(options: Options, a: Any) -> Any:
+    real, imaginary, *others = lapack.eig.function(options, a)
+    return real + 1j * imaginary, *others
+
+
+def _in_real_pairs(values: Any, left: Any, right: Any, status: Any) -> list[Any]:
+    """The vectors of two conjugate values are stored as the real and the imaginary part of the first."""
+    is_paired = values.imag != 0
+    # Only the tags that trace open answers all lie above the real axis. As real numbers, they keep their columns.
+    is_paired &= ~(values.imag > 0).all(-1, keepdims=True)
+    is_second = (is_paired & (np.cumsum(is_paired, -1) % 2 == 0))[..., None, :]
+    packed = [np.where(is_second, np.roll(side.imag, 1, -1), side.real) for side in (left, right)]
+    return [values.real, values.imag, is_paired, *packed, status]
+
+
+def _real_eig(b: Lowering, op: Op, options: Options, a: Val) -> list[Val]:
+    matrix, values, _, _, status = op.leaves
+    routine = Routine(_eig_in_complex_numbers, freedom=lambda options, _: open_factors.of_eig(options, True))
+    vectors, part = ArrayShape(values.type, a.dims), ArrayShape(a.type, values.dims)
+    in_complex_numbers = routine.kernel(b, options, [a], [values, vectors, vectors, status])
+
+    def geev(matrices: Any) -> list[Any]:
+        return _in_real_pairs(*in_complex_numbers(matrices))
+
+    declared = [part, part, ArrayShape(PRED, values.dims), matrix, matrix, status]
+    real, imaginary, is_paired, *others = linalg.routine(b, geev, [a], declared, routines.of_iteration(a.dims[-1]))
+    # The program tells the pairs by this, so no error may make a real value complex.
+    imaginary = Calculator(b, a.type).select(is_paired, imaginary, 0)
+    return [applied(b, "complex", values, [real, imaginary]), *others]
 
 
 @target("cusolver_geev_ffi", scratch=lambda op: [0, *_vectors_not_asked_for(op)])
 def _eig(b: Lowering, op: Op, a: Val) -> Tree:
-    options, (matrix, values, _, _, status) = configs.from_attributes(Eig, op).options, op.leaves
+    options = configs.from_attributes(Eig, op).options
     if a.type.kind == "complex":
         return (a, *lapack.eig(b, options, [a], op.leaves[1:]))
-    part, vectors = ArrayShape(a.type, values.dims), ArrayShape(values.type, matrix.dims)
-    real, imaginary, *sides, outcome = lapack.eig(b, options, [a], [part, part, vectors, vectors, status])
-    packed = [
-        Val(a.type, a.dims, b.emit(_in_real_pairs, [side.var, imaginary.var], a.dims, real.var.dtype)) for side in sides
-    ]
-    return (a, applied(b, "complex", values, [real, imaginary]), *packed, outcome)
+    return (a, *_real_eig(b, op, options, a))
 
 
 def permutation_of(b: Lowering, pivots: Val, dims: Dims) -> Val:

@@ -7,7 +7,7 @@ import numpy as np
 
 from xla_runner.errors import RunnerError
 from xla_runner.interpreter import devices
-from xla_runner.interpreter.graph import Tree, Val
+from xla_runner.interpreter.graph import Kernel, Tree, Val
 from xla_runner.interpreter.libraries import configs
 from xla_runner.interpreter.lowering import Lowering, Op
 from xla_runner.interpreter.ops import linalg, open_factors
@@ -31,10 +31,14 @@ class Routine(NamedTuple):
     def __call__(
         self, b: Lowering, options: Options, operands: Sequence[Val], results: Sequence[ArrayShape]
     ) -> list[Val]:
+        stability = self.stability(max(operands[0].dims[_batch_rank(operands) :]))
+        return linalg.routine(b, self.kernel(b, options, operands, results), operands, results, stability)
+
+    def kernel(self, b: Lowering, options: Options, operands: Sequence[Val], results: Sequence[ArrayShape]) -> Kernel:
+        """On the whole batch, with open answers settled, and no error added."""
         name, site = self.function.__name__.lstrip("_"), b.site
         instruction = b.instruction.name if b.instruction else name
-        batch_rank = max(len(operand.dims) for operand in operands) - 2
-        stability = self.stability(max(operands[0].dims[batch_rank:]))
+        batch_rank = _batch_rank(operands)
         freedom, eps = self.freedom if b.numerics.choosing else None, operands[0].type.eps
 
         def kernel(*arrays: Any) -> list[Any]:
@@ -47,7 +51,11 @@ class Routine(NamedTuple):
             return made
 
         kernel.__name__ = name
-        return linalg.routine(b, kernel, operands, results, stability)
+        return kernel
+
+
+def _batch_rank(operands: Sequence[Val]) -> int:
+    return max(len(operand.dims) for operand in operands) - 2
 
 
 def letters(**options: str) -> dict[str, int]:

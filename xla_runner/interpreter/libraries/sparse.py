@@ -1,7 +1,6 @@
 """The sparse matrices of jax.experimental.sparse, in cuSPARSE and on CPU, through scipy."""
 
 import math
-import re
 import struct
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -20,7 +19,6 @@ from xla_runner.interpreter.ops.products import Product
 from xla_runner.literals.shapes import Dims
 from xla_runner.rounding import routines
 
-_ESCAPE = re.compile(rb"\\([0-9A-Fa-f]{2}|\\)")
 # An older product's descriptor is a C struct of ints. The sixth counts a batch, and the last is 1 to transpose.
 _BATCH_COUNT = 5
 
@@ -76,7 +74,7 @@ def _transposes(op: Op) -> bool:
     config = configs.from_attributes(Config, op)
     if not config.opaque:
         return config.transpose
-    raw = _ESCAPE.sub(lambda code: b"\\" if code[1] == b"\\" else bytes([int(code[1], 16)]), config.opaque.encode())
+    raw = config.opaque.encode(errors="surrogateescape")
     configs.refuse(op, len(raw) % 4, "this descriptor")
     numbers = [number for (number,) in struct.iter_unpack("<i", raw)]
     configs.refuse(op, numbers[_BATCH_COUNT] != 1, "a batch of matrices")
