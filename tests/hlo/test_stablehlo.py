@@ -272,6 +272,24 @@ def test_weights_quantised_along_an_axis():
     assert_passes(source)
 
 
+@pytest.mark.parametrize(("storage", "elements"), [("u8", "[1, -56]> : i8[2]"), ("ui8", "[1, 200]> : ui8[2]")])
+def test_unsigned_storage_in_either_spelling(storage, elements):
+    kind = quantised(2, f"{storage}:f32, 0.5:3")
+    body = f'%c = "stablehlo.constant"() {{value = dense<{elements}}} : () -> {kind}\n%y = stablehlo.maximum %c, %x : {kind}'
+    for platform in ("cpu", "interpreter"):
+        assert_same(
+            evaluate(main(f"%x: {kind}", kind, body), np.uint8([130, 7]), platform=platform), np.uint8([130, 200])
+        )
+
+
+def test_a_group_that_spans_partitions_is_in_the_specifications_order():
+    body = (
+        "%r = stablehlo.replica_id : ui32[]\n%v = stablehlo.reshape %r : (ui32[]) -> ui32[1]\n"
+        '%y = "stablehlo.all_gather"(%v) {all_gather_dim = 0 : i64, replica_groups = dense<[[0, 1]]> : i64[1,2], channel_handle = #stablehlo.channel_handle<handle = 1, type = 0>} : (ui32[1]) -> ui32[4]'
+    )
+    assert_same(evaluate(main("", "ui32[4]", body), replicas=2, partitions=2), np.uint32([0, 1, 0, 1]))
+
+
 def test_all_to_all_joins_along_another_axis_than_it_splits():
     body = '%y = "stablehlo.all_to_all"(%x) {split_dimension = 1 : i64, concat_dimension = 0 : i64, split_count = 2 : i64, replica_groups = dense<[[1, 0]]> : i64[1,2]} : (f32[3,4]) -> f32[6,2]'
     assert assert_passes(main("%x: f32[3,4]", "f32[6,2]", body)).verdict == "match"

@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from xla_runner.errors import InputError, RunnerError, printable
-from xla_runner.hlo import normalising, verification
+from xla_runner.hlo import groups, normalising, verification
 from xla_runner.hlo.module import Module
 from xla_runner.hlo.reading import Reading
 from xla_runner.stablehlo import binding, checks, export, translation
@@ -43,7 +43,23 @@ def load(source: str | memoryview, reading: Reading, name: str | None) -> Module
         checks=tuple(checks.Check(**each) for each in answer["checks"]),
     )
     replicas, partitions = (program.attributes.get(f"mhlo.num_{name}") for name in ("replicas", "partitions"))
-    return normalising.with_device_counts(module, reading.replicas or replicas, reading.partitions or partitions)
+    module = normalising.with_device_counts(module, reading.replicas or replicas, reading.partitions or partitions)
+    if module.replicas > 1 and module.partitions > 1:
+        _order_groups(module)
+    return module
+
+
+def _order_groups(module: Module) -> None:
+    """A group that spans the partitions lists them one after another in StableHLO, and its replicas so in HLO."""
+    for each in module.find("all-gather", "reduce-scatter"):
+        if each.channel_id and not each.use_global_device_ids:
+            listed, partitions = groups.listed_groups(each) or [list(range(module.replicas))], range(module.partitions)
+            each.ClearField("replica_groups")
+            each.ClearField("replica_group_list")
+            each.use_global_device_ids = True
+            for group in listed:
+                devices = [replica * module.partitions + partition for partition in partitions for replica in group]
+                each.replica_groups.add(replica_ids=devices)
 
 
 def _read(mlir: bytes, reading: Reading, exported: Export | None) -> tuple[dict[str, Any], list[str]]:
@@ -61,7 +77,7 @@ def _read(mlir: bytes, reading: Reading, exported: Export | None) -> tuple[dict[
         return answer
 
     drops_arguments = exported is not None and len(exported.kept) < len(exported.arguments)
-    answer = request(binding=None, asks_first=drops_arguments)
+    answer = request(binding=None, asks_first=drops_arguments or any(map(str.isdecimal, reading.dims)))
     if "signature" not in answer:
         return answer, binding.platform_notes(exported, reading.platform) if exported else []
     bound = binding.bind(

@@ -45,6 +45,9 @@ def bind(
     """`signature` and `assertions` are as the worker gives them."""
     binding = Binding()
     constants = {at: each["constant"] for at, each in enumerate(signature) if each["constant"]}
+    # Older exports take each size as a scalar, which has no name.
+    scalars = (at for at, each in enumerate(signature) if each["type"].get("dims") == [] and not export)
+    constants |= {at: str(at) for at in scalars if str(at) in dims and signature[at]["type"]["element"][0] in "su"}
     parameters = [_declared(at, each) for at, each in enumerate(signature)]
     iteration = given() if given else None
     if export and iteration and _is_for_the_mlir(iteration, signature, export):

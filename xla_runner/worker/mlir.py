@@ -51,6 +51,10 @@ def read(
         placed = mlir_entry.drop_argument_attributes(main, _is_unusual_placement)
         if any(name.startswith("mhlo.") for name in set(names)):
             mlir_preparing.rename_mhlo(module)
+        if any("quantisation" in kind for kind in program["types"]):
+            for op in editing.nested_operations(module.operation):
+                if op.name in editing.CONSTANTS:
+                    mlir_preparing.store_as_unsigned(op)
         stablehlo = mlir_parsing.as_text(module)
         return {"entry": entry, "program": program, "stablehlo": stablehlo, "checks": checks, "placed": placed}
 

@@ -1,6 +1,7 @@
 """MLIR's parser and passes, set up for StableHLO and the dialects that come with it."""
 
 import io
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -13,6 +14,7 @@ from jaxlib.mlir._mlir_libs import _chlo, _jax_mlir_ext, _mlirHlo, _sdy, _stable
 from xla_runner.worker import mlir_editing
 from xla_runner.worker.mlir_names import BYTECODE
 
+_UNSIGNED_STORAGE = re.compile(rb"!quant\.uniform<u(?=\d)")
 _PER_VALUE_ATTRIBUTES = ("arg_attrs", "res_attrs")
 
 
@@ -49,7 +51,8 @@ def as_bytecode(module: Any) -> bytes:
 
 def as_text(module: Any) -> bytes:
     text: bytes = module.operation.get_asm(binary=True, enable_debug_info=True, assume_verified=True)
-    return text
+    # MLIR prints unsigned storage so that it is read back as signless, which its passes then take for signed.
+    return _UNSIGNED_STORAGE.sub(b"!quant.uniform<ui", text)
 
 
 def parse(source: bytes) -> Any:

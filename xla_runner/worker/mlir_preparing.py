@@ -61,6 +61,15 @@ def inline_resource(constant: Any) -> None:
     editing.replace(constant, dense.results)
 
 
+def store_as_unsigned(constant: Any) -> None:
+    """Give the elements of a quantised constant the signedness that `mlir_parsing.as_text` gives its type."""
+    kind = mlir_values.type_of(constant.result.type)
+    if "quantisation" in kind and kind["element"].startswith("u") and 0 not in kind["dims"]:
+        unsigned = ir.RankedTensorType.get(kind["dims"], ir.IntegerType.get_unsigned(int(kind["element"][1:])))
+        digits = mlir_values.constant_value(constant).tobytes().hex()
+        constant.attributes["value"] = ir.Attribute.parse(f'dense<"0x{digits}"> : {unsigned}')
+
+
 def refined(module: Any, op_names: Iterable[str]) -> Any:
     """The module with every size that follows from those of its arguments filled in."""
     if any(name.startswith(_SHAPE_DIALECTS) for name in op_names):
