@@ -23,6 +23,7 @@ def a_test(check):
         ("check.expect_almost_eq_const %y, dense<[2.7, 7.39]> : f32[2] {tolerance = 0.1 : f64}", True),
         ("check.expect_eq_const %y, dense<[2.7183, 7.3891]> : f32[2]", False),
         ("check.expect_close %y, %e, max_ulp_difference = 3 : f32[2], f32[2]", True),
+        ('"check.expect_almost_eq_const"(%y) <{value = dense<2.7183> : f32[2]}> : (f32[2]) -> ()', False),
         ("check.expect_eq %y, %x : f32[2]", False),
         ("%n = stablehlo.negate %e : f32[2]\ncheck.expect_almost_eq %y, %n, tolerance = 0.5 : f32[2]", False),
         ("stablehlo.custom_call @check.expect_close(%y, %e) {has_side_effect = true} : (f32[2], f32[2]) -> ()", True),

@@ -23,6 +23,8 @@ _CHECK_OP = re.compile(
     rf"|(?P<expected>{_VALUE})(?P<before>(?:{_SETTING})*{_ATTRIBUTES})\s*:{_ATTRIBUTES}"
     rf"\s*(?P<both>{_TENSOR})(?:\s*,\s*(?P<other>{_TENSOR}))?)"
 )
+# The bindings cannot list the properties of an op that they do not know, so these become attributes.
+_PROPERTIES = re.compile(r'("check\.\w+"\([^()]*\)\s*)<(\{[^{}]*\})>(?!\s*\{)')
 _STATED = re.compile(r"(tolerance|max_ulp_difference)\s*=\s*([-+.\w]+)")
 
 
@@ -43,6 +45,7 @@ def in_generic_form(text: str) -> str:
         made = f'"{found["name"]}"({", ".join(operands)}) {{{", ".join(attributes)}}} : ({", ".join(kinds)}) -> ()'
         return made + "\n" * (found[0].count("\n") - made.count("\n"))
 
+    text = _PROPERTIES.sub(r"\1\2", text)
     return _CHECK_OP.sub(rewritten, text) if re.search(r'check\.expect_(?<![@"]check\.expect_)', text) else text
 
 
