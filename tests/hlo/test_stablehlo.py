@@ -14,8 +14,10 @@ import xla_runner
 from tests.helpers import ROOT, array, assert_passes, assert_same, evaluate
 from tests.hlo.mlir import main
 from xla_runner.errors import InputError
-from xla_runner.hlo import loading, saving, verification
+from xla_runner.hlo import loading, round_trip, saving, verification
+from xla_runner.hlo.fingerprint import fingerprint, has_fingerprint
 from xla_runner.hlo.module import parameters, source_line
+from xla_runner.hlo.reading import Reading
 from xla_runner.stablehlo import configs, translation, walking  # noqa: F401 (fills the table of rules)
 from xla_runner.worker import client
 
@@ -229,6 +231,27 @@ def test_names_and_the_users_lines_survive():
     assert source_line(module, select) == f"{__file__}:{first + 2}"
 
 
+def test_the_back_ends_module_has_the_files_lines_and_the_given_counts(here):
+    path = Path('a "b".mlir')
+    path.write_text(main("%x: f32[2]", "f32[2]", "%y = stablehlo.negate %x : f32[2]"))
+    again = loading.load(loading.load(path, Reading(replicas=2)).stablehlo)
+    assert (source_line(again, again.find("negate")[0]), again.replicas) == (f"{path}:2", 2)
+
+
+@pytest.mark.parametrize(
+    "header", ['mhlo.num_replicas = "two"', "mhlo.num_partitions = -1", "mhlo.frontend_attributes = 3"]
+)
+def test_an_annotation_of_the_wrong_kind_is_an_error(header):
+    with pytest.raises(InputError, match="not valid"):
+        loading.load(main("%x: f32[2]", "f32[2]", "%y = stablehlo.negate %x : f32[2]", header=header))
+
+
+def test_a_fingerprint_of_xlas_conversion_still_names_the_module():
+    module = loading.load(ZETA)
+    assert has_fingerprint(module, fingerprint(round_trip.as_converted(module)))
+    assert not has_fingerprint(loading.load(ZETA.replace("%s, %q", "%q, %s")), fingerprint(module))
+
+
 def test_the_back_end_gets_the_users_module():
     body = '%e = chlo.erf %x : f32[2] -> f32[2]\n%y = stablehlo.composite "my.twice" %e {decomposition = @twice} : (f32[2]) -> f32[2]'
     twice = "func.func private @NAME(%x: f32[2]) -> f32[2] {\n%y = mhlo.add %x, %x : f32[2]\nreturn %y : f32[2] }"
@@ -287,7 +310,7 @@ def test_a_group_that_spans_partitions_is_in_the_specifications_order():
         "%r = stablehlo.replica_id : ui32[]\n%v = stablehlo.reshape %r : (ui32[]) -> ui32[1]\n"
         '%y = "stablehlo.all_gather"(%v) {all_gather_dim = 0 : i64, replica_groups = dense<[[0, 1]]> : i64[1,2], channel_handle = #stablehlo.channel_handle<handle = 1, type = 0>} : (ui32[1]) -> ui32[4]'
     )
-    assert_same(evaluate(main("", "ui32[4]", body), replicas=2, partitions=2), np.uint32([0, 1, 0, 1]))
+    assert_same(evaluate(main("", "ui32[4]", body), replicas=2, partitions=2)[0], np.uint32([0, 1, 0, 1]))
 
 
 def test_all_to_all_joins_along_another_axis_than_it_splits():

@@ -5,6 +5,7 @@ from typing import Any
 
 from google.protobuf.message import Message
 
+from xla_runner.hlo import round_trip
 from xla_runner.hlo.module import Instruction, Module
 from xla_runner.literals import codec, shapes
 from xla_runner.proto.xla_data_pb2 import LiteralProto, ShapeProto
@@ -46,6 +47,13 @@ def fingerprint(module: Module) -> str:
         computations[computation.id] = _digest(hashes[computation.root_id], sorted(hashes.values()))
     aliases = _canonical(module.proto.input_output_alias)
     return _digest(computations[module.entry.id], aliases, module.replicas, module.partitions)[:32]
+
+
+def has_fingerprint(module: Module, stored: str) -> bool:
+    """Goldens of StableHLO may hold the fingerprint of XLA's conversion of it."""
+    if stored == fingerprint(module):
+        return True
+    return module.stablehlo is not None and stored == fingerprint(round_trip.as_converted(module))
 
 
 def _is_default_precision(attribute: tuple[str, Any]) -> bool:

@@ -3,6 +3,7 @@
 import re
 from typing import Any
 
+from xla_runner import limits
 from xla_runner.errors import InputError, RunnerError, printable
 from xla_runner.hlo import groups, normalising, verification
 from xla_runner.hlo.module import Module
@@ -28,7 +29,8 @@ def load(source: str | memoryview, reading: Reading, name: str | None) -> Module
         exported = export.read(source)
         mlir = exported.mlir
     answer, notes = _read(mlir, reading, exported if reading.function in (None, "main") else None)
-    program = Program(answer["program"], printable(re.sub(r"#\d+$", "", name or "")))
+    file = printable(re.sub(r"#\d+$", "", name or ""))
+    program = Program(answer["program"], file)
     proto = translation.translate(program, answer["entry"])
     verification.check_structure(proto)
     if answer["placed"]:
@@ -37,16 +39,24 @@ def load(source: str | memoryview, reading: Reading, name: str | None) -> Module
         proto,
         name or proto.name,
         from_mlir=True,
-        stablehlo=answer["stablehlo"],
+        stablehlo=_located_in(file, answer["stablehlo"]),
         notes=tuple(notes),
         result_names=tuple(translation.result_names(program)),
         checks=tuple(checks.Check(**each) for each in answer["checks"]),
     )
     replicas, partitions = (program.attributes.get(f"mhlo.num_{name}") for name in ("replicas", "partitions"))
+    if not all(count is None or (isinstance(count, int) and count > 0) for count in (replicas, partitions)):
+        raise InputError("its number of replicas or partitions is not valid")
     module = normalising.with_device_counts(module, reading.replicas or replicas, reading.partitions or partitions)
     if module.replicas > 1 and module.partitions > 1:
         _order_groups(module)
     return module
+
+
+def _located_in(file: str, text: bytes) -> bytes:
+    """MLIR calls the text that it parsed "-". A compiler's messages and dumps should name the file."""
+    escaped = re.sub(rb'[^ -~]|["\\]', lambda found: b"\\%02X" % ord(found[0]), file.encode())
+    return text.replace(b'loc("-":', b'loc("%s":' % escaped) if file else text
 
 
 def _order_groups(module: Module) -> None:
@@ -63,10 +73,19 @@ def _order_groups(module: Module) -> None:
 
 
 def _read(mlir: bytes, reading: Reading, exported: Export | None) -> tuple[dict[str, Any], list[str]]:
+    stated = {"replicas": reading.replicas, "partitions": reading.partitions}
+    counts = {name: min(count, limits.MAX_DEVICES) for name, count in stated.items() if count}
+
     def request(**arguments: Any) -> dict[str, Any]:
         try:
             answer: dict[str, Any] = client.call(
-                "mlir", "reading the MLIR", action="read", source=mlir, function=reading.function, **arguments
+                "mlir",
+                "reading the MLIR",
+                action="read",
+                source=mlir,
+                function=reading.function,
+                counts=counts,
+                **arguments,
             )
         except RunnerError as error:
             if type(error) is not RunnerError or "its private API" in str(error):

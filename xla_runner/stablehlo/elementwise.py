@@ -12,7 +12,7 @@ from xla_runner.stablehlo.walking import RULES, Body, rule, short_name
 from xla_runner.stablehlo.writing import Value
 
 # Their opcode is their name, with hyphens.
-_PLAIN = """abs add and atan2 ceil complex convert count_leading_zeros divide floor imag is_finite
+_PLAIN = """abs add and atan2 ceil complex convert count_leading_zeros divide floor fma imag is_finite
     maximum minimum multiply negate not or popcnt power real remainder round_nearest_afz round_nearest_even shift_left
     shift_right_arithmetic shift_right_logical sign subtract xor mhlo.stochastic_convert mhlo.mulhi chlo.mulhi"""
 _FUNCTIONS = """cbrt cosine exp2 exponential exponential_minus_one log log2 log_plus_one logistic rsqrt sine sqrt tan

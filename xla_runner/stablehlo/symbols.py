@@ -12,11 +12,10 @@ _OPERATORS: dict[type, Callable[..., int]] = {
     ast.Sub: operator.sub,
     ast.Mult: operator.mul,
     ast.USub: operator.neg,
-    ast.Pow: lambda base, exponent: int(base ** min(exponent, _LARGEST_EXPONENT)),
+    # A float overflows at once, where an integer would fill the memory.
+    ast.Pow: lambda base, exponent: int(float(base) ** exponent),
 }
 _FUNCTIONS: dict[str, Callable[..., int]] = {"floordiv": operator.floordiv, "mod": operator.mod, "max": max, "min": min}
-# Any higher power of a size above 1 is beyond every machine.
-_LARGEST_EXPONENT = 64
 _VARIABLE = re.compile(r"\b[^\W\d]\w*+(?!\()")
 _SPECIFICATION = re.compile(r"\.shape = \(((?:[^()]|\((?:[^()]|\([^()]*\))*\))*)\)")
 _BETWEEN_DIMENSIONS = re.compile(r",(?![^()]*\))")
@@ -42,7 +41,7 @@ def evaluate(expression: str, sizes: Mapping[str, int]) -> int:
     try:
         numeric = _VARIABLE.sub(lambda name: f"({sizes[name[0]]})", expression).replace("^", "**")
         return value(ast.parse(numeric.strip(), mode="eval").body)
-    except (SyntaxError, KeyError, TypeError, ZeroDivisionError, RecursionError):
+    except (ArithmeticError, KeyError, RecursionError, SyntaxError, TypeError, ValueError):
         raise InputError(f"the dimension {expression[:80]!r} cannot be worked out") from None
 
 

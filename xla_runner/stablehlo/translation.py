@@ -2,6 +2,9 @@
 
 from collections.abc import Sequence
 
+from google.protobuf.message import DecodeError
+
+from xla_runner.errors import InputError, printable
 from xla_runner.literals import shapes
 from xla_runner.proto.hlo_pb2 import HloModuleProto, Kind
 from xla_runner.stablehlo import (  # noqa: F401 (each registers its rules)
@@ -20,6 +23,15 @@ from xla_runner.stablehlo.writing import Value
 
 def translate(program: Program, entry: str) -> HloModuleProto:
     """`entry` is what the source calls the function that is now `main`."""
+    try:
+        return _translate(program, entry)
+    except InputError:
+        raise
+    except (AttributeError, DecodeError, TypeError, ValueError) as error:
+        raise InputError(f"an attribute of the module or of @{entry} is not valid ({error})") from None
+
+
+def _translate(program: Program, entry: str) -> HloModuleProto:
     walk, main = Walk(program, program.attributes.get("sym_name", entry)), program.functions["main"]
     walk.functions["main"] = None
     body = Body(walk, entry)
@@ -63,7 +75,7 @@ def result_names(program: Program) -> Sequence[str]:
     """What JAX calls each leaf of the result."""
     main = program.functions["main"]
     names = [
-        attributes.get("jax.result_info", "")
+        printable(attributes.get("jax.result_info", ""))
         for number, attributes in zip(main.body.ops[-1].operands, main.result_attributes, strict=True)
         for _ in shapes.leaves(program.types[number].shape)
     ]

@@ -10,61 +10,73 @@ from xla_runner.worker import mlir_editing as editing
 
 # Arguments always arrive in the device's memory and in its default layout.
 _USUAL_PLACEMENT = {"mhlo.layout_mode": "default", "mhlo.memory_kind": "device"}
+# JAX's custom calls that stand for an op until its sizes are known.
+_AWAITING_SIZES = {
+    "shape_assertion",
+    *(f"stablehlo.dynamic_{name}" for name in ("approx_top_k", "reduce_window", "rng_bit_generator", "top_k")),
+}
 
 
 def read(
-    source: bytes, function: str | None, binding: dict[str, Any] | None, asks_first: bool = False
+    source: bytes,
+    function: str | None,
+    counts: dict[str, int],
+    binding: dict[str, Any] | None,
+    asks_first: bool = False,
 ) -> dict[str, Any]:
     """The `program` as plain data, its `stablehlo` for a back end, and its `checks`.
 
-    `binding` holds the arguments of `mlir_entry.bind`. If one is needed, or with `asks_first`, the answer is
-    only the function's `signature`.
+    `counts` replace the module's own numbers of devices. `binding` holds the arguments of `mlir_entry.bind`. If one is
+    needed, or with `asks_first`, the answer is only the function's `signature`.
     """
     with mlir_parsing.fresh_context():
         module = mlir_parsing.parse(source)
+        for name, count in counts.items():
+            module.operation.attributes[f"mhlo.num_{name}"] = ir.IntegerAttr.get(ir.IntegerType.get_signless(32), count)
         entry = mlir_entry.choose(module, function)
         ops = mlir_entry.keep_only(module, entry)
         main = mlir_entry.make_main(module, entry)
-        names = [op.name for op in ops]
-        calls = [op for op, name in zip(ops, names, strict=True) if name in editing.CUSTOM_CALLS]
-        targets = set(map(editing.custom_call_target, calls))
         if binding is not None:
             mlir_entry.bind(main, **binding)
         else:
             signature = mlir_describing.signature(main)
             if asks_first or any(each["type"].get("unbounded") or each["constant"] for each in signature):
-                return {"signature": signature, "assertions": _assertions(calls)}
-        for call in calls:
-            mlir_preparing.drop_if_print(call)
-        for op, name in zip(ops, names, strict=True):
-            if name in editing.CONSTANTS:
-                mlir_preparing.inline_resource(op)
-        checks = []
-        if any(target.startswith(mlir_checks.PREFIX) for target in {*names, *targets}):
-            checks = mlir_checks.extract(module, main)
-            mlir_entry.keep_only(module, "main")
+                return {"signature": signature, "assertions": _assertions(ops)}
+        return {"entry": entry, **_prepared(module, main, ops)}
+
+
+def _prepared(module: Any, main: Any, ops: Sequence[Any]) -> dict[str, Any]:
+    # Of the ops, and of the targets of custom calls.
+    names = set()
+    for op in ops:
+        names.add(name := op.name)
+        if name in editing.CONSTANTS:
+            mlir_preparing.inline_resource(op)
+        elif name in editing.CUSTOM_CALLS:
+            names.add(editing.custom_call_target(op))
+            mlir_preparing.drop_if_print(op)
+    checks = []
+    if any(name.startswith(mlir_checks.PREFIX) for name in names):
+        checks = mlir_checks.extract(module, main)
+        mlir_entry.keep_only(module, "main")
+    program = mlir_describing.describe(module, editing.functions(module))
+    if any(kind.get("unbounded") for kind in program["types"]) or names & _AWAITING_SIZES:
+        module = mlir_preparing.refined(module, names)
+        main = editing.functions(module)["main"]
         program = mlir_describing.describe(module, editing.functions(module))
-        if any(kind.get("unbounded") for kind in program["types"]) or any(map(_awaits_sizes, targets)):
-            module = mlir_preparing.refined(module, names)
-            main = editing.functions(module)["main"]
-            program = mlir_describing.describe(module, editing.functions(module))
-        placed = mlir_entry.drop_argument_attributes(main, _is_unusual_placement)
-        if any(name.startswith("mhlo.") for name in set(names)):
-            mlir_preparing.rename_mhlo(module)
-        if any("quantisation" in kind for kind in program["types"]):
-            for op in editing.nested_operations(module.operation):
-                if op.name in editing.CONSTANTS:
-                    mlir_preparing.store_as_unsigned(op)
-        stablehlo = mlir_parsing.as_text(module)
-        return {"entry": entry, "program": program, "stablehlo": stablehlo, "checks": checks, "placed": placed}
+    # What follows is for the back end alone.
+    placed = mlir_entry.drop_argument_attributes(main, _is_unusual_placement)
+    if any(name.startswith("mhlo.") for name in names):
+        mlir_preparing.rename_mhlo(module)
+    if any("quantisation" in kind for kind in program["types"]):
+        for op in editing.nested_operations(module.operation):
+            if op.name in editing.CONSTANTS:
+                mlir_preparing.store_as_unsigned(op)
+    return {"program": program, "stablehlo": mlir_parsing.as_text(module), "checks": checks, "placed": placed}
 
 
-def _awaits_sizes(target: str) -> bool:
-    return target == "shape_assertion" or target.startswith("stablehlo.dynamic_")
-
-
-def _assertions(calls: Sequence[Any]) -> list[str]:
-    found = (call for call in calls if editing.custom_call_target(call) == "shape_assertion")
+def _assertions(ops: Sequence[Any]) -> list[str]:
+    found = (op for op in ops if editing.custom_call_target(op) == "shape_assertion")
     return [call.attributes["error_message"].value for call in found if "error_message" in call.attributes]
 
 

@@ -32,7 +32,7 @@ _CLASSES = [
 _ENUMERATOR = re.compile(r"#(?:stablehlo|mhlo|chlo)(?:<\w+ |\.\w+<)(\w+)>")
 _NESTED_FIELDS = re.compile(r"#\w+\.(?:block_scaling|sparsity)_config(<.*>)")
 _QUANTISED = re.compile(
-    r"!quant\.uniform<(?P<storage>[iu]\d+)(?:<(?P<lowest>-?\d+):(?P<highest>-?\d+)>)?:(?P<expressed>\w+)"
+    r"!quant\.uniform<(?P<storage>(?:[iu]|[su]i)\d+)(?:<(?P<lowest>-?\d+):(?P<highest>-?\d+)>)?:(?P<expressed>\w+)"
     r"(?::(?P<axis>\d+))?, \{?(?P<scales>[^{}]*)\}?>"
 )
 _PRINTED_ELEMENT = re.compile(r"[^\[\](), ]+")
