@@ -33,7 +33,7 @@ def test_a_plugin_is_a_platform(plugin):
 
 
 def test_every_element_type_goes_there_and_back(plugin):
-    elements = [each for each in ARRAY_TYPES if each.bits not in (1, 6) or each.name == "pred"]
+    elements = [each for each in ARRAY_TYPES if each.name not in ("s1", "u1", "f6e3m2fn", "f6e2m3fn", "f8e5m3fnu")]
     body = " ".join(
         f"p{at} = {each}[2,3] parameter({at}) r{at} = {each}[2,3] reverse(p{at}), dimensions={{1}}"
         for at, each in enumerate(elements)
@@ -197,3 +197,8 @@ def test_a_field_that_the_plugin_would_drop_is_refused(plugin):
     proto.computations[0].instructions[-1].conv_kind = CONVOLUTION_KIND_DGRAD
     with pytest.raises(RunnerError, match="r: this platform's XLA is too old to know its conv_kind"):
         xla_runner.compile(proto, plugin)
+
+
+def test_a_type_that_is_newer_than_the_plugin_is_named(plugin):
+    with pytest.raises(RunnerError, match="too old to know the element type f6e2m3fn"):
+        xla_runner.compile(hlo("x = f6e2m3fn[2] parameter(0)"), plugin)

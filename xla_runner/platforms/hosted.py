@@ -9,6 +9,7 @@ import weakref
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from xla_runner.errors import InputError, RunnerError, TimeLimitError
@@ -156,7 +157,7 @@ class HostedExecutable(Executable):
         """One output of one device, given what every device returned for it."""
         return shards[device]
 
-    @property
+    @cached_property
     def _donates(self) -> bool:
         proto, source = self._module.proto, self._module.stablehlo or b""
         annotated = b"tf.aliasing_output" in source or b"jax.buffer_donor" in source

@@ -10,8 +10,8 @@ from google.protobuf import descriptor_pool, message_factory
 from google.protobuf.descriptor_pb2 import DescriptorProto, FileDescriptorProto
 
 from xla_runner.errors import InputError, RunnerError
-from xla_runner.hlo.module import Instruction, Module
-from xla_runner.literals import wire
+from xla_runner.hlo.module import Instruction, Module, shape_of
+from xla_runner.literals import shapes, wire
 from xla_runner.proto.hlo_pb2 import CONVOLUTION_KIND_DGRAD
 from xla_runner.worker import client
 from xla_runner.worker.launch import WorkerKind
@@ -98,3 +98,13 @@ def require_known_fields(module: Module, kind: WorkerKind) -> None:
     [instruction] = (each for each in schema.message_type if each.name == "HloInstructionProto")
     for field in used.keys() - {each.name for each in instruction.field}:
         raise RunnerError(f"{used[field]}: this platform's XLA is too old to know its {field}")
+
+
+def unknown_element_types(module: Module, kind: WorkerKind) -> list[str]:
+    """Those of the module's that are newer than that worker's XLA."""
+    schema = _schema(library_of(kind), "xla/xla_data.proto")
+    if not schema:
+        return []
+    known = {value.number for each in schema.enum_type if each.name == "PrimitiveType" for value in each.value}
+    used = {leaf.type for each in module.instructions() for leaf in shapes.leaves(shape_of(each))}
+    return sorted(each.name for each in used if each.number not in known)

@@ -45,6 +45,8 @@ class XlaExecutable(HostedExecutable):
         super().__init__(module, settings, kind)
 
     def _explained(self, error: RunnerError) -> RunnerError | None:
+        if "PRIMITIVE_TYPE_INVALID" in str(error) and (new := schemas.unknown_element_types(self._module, self._kind)):
+            return RunnerError(f"this platform's XLA is too old to know the element type {new[0]}")
         culprit = not isinstance(error, InputError) and _meant_for_a_gpu(self._module)
         if not culprit or self.device.startswith("gpu"):
             return error

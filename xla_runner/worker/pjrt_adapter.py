@@ -174,6 +174,8 @@ class PluginAdapter:
         return list(reversed(range(rank)))
 
     def _copy_to_device(self, array: Any, device: int, layout: Any) -> int:
+        if array.dtype.name not in pjrt_api.ELEMENT_NUMBERS:
+            raise RuntimeError(f"an argument of type {array.dtype.name} cannot be passed to a plugin")
         dense = np.ravel(array)
         made = self._plugin.call(
             "Client_BufferFromHostBuffer",
