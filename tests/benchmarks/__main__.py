@@ -3,7 +3,18 @@
 import compileall
 import sys
 
-from tests.benchmarks import alarms, calibration, diagnosis, from_jax, functions, passes, pieces, speed, verdicts
+from tests.benchmarks import (
+    alarms,
+    calibration,
+    diagnosis,
+    from_jax,
+    functions,
+    passes,
+    pieces,
+    reading,
+    speed,
+    verdicts,
+)
 from tests.helpers import ROOT
 
 DEFAULT = [speed.timed, speed.unseen, speed.lowering, speed.overheads, speed.scaling, speed.large, speed.commands]
@@ -16,6 +27,7 @@ ON_REQUEST = [
     functions.accuracy,
     functions.expansions,
     diagnosis.diagnosis,
+    reading.reading,
     passes.walks,
     passes.corpus_walks,
     from_jax.watch,

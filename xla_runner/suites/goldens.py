@@ -17,7 +17,7 @@ from xla_runner.checking.outcome import Outcome
 from xla_runner.checking.overwriting import Kind
 from xla_runner.errors import InputError, RunnerError, printable
 from xla_runner.hlo import finding, loading
-from xla_runner.hlo.fingerprint import fingerprint
+from xla_runner.hlo.fingerprint import fingerprint, has_fingerprint
 from xla_runner.hlo.module import Module
 from xla_runner.literals import formats, shapes
 from xla_runner.literals.formats import LiteralFile
@@ -130,7 +130,7 @@ def _has_changed(golden: Golden, module: Module, stored: Manifest) -> bool:
     return (
         bool(stored.fingerprint)
         and stored.module_sha256 != _sha256(golden.module)
-        and stored.fingerprint != fingerprint(module)
+        and not has_fingerprint(module, stored.fingerprint)
     )
 
 
