@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from xla_runner.api.compiled import compile as compile
     from xla_runner.checking.check import replay as replay
     from xla_runner.checking.stored import compare as compare
+    from xla_runner.diagnosis.passes import passes as passes
     from xla_runner.diagnosis.reduce import Reduction
     from xla_runner.errors import RunnerError as RunnerError
     from xla_runner.interpreter.ops.custom_calls import CustomCall as CustomCall
@@ -24,6 +25,7 @@ _HOMES = {
     "register_custom_call": "interpreter.ops.custom_calls",
     "compare": "checking.stored",
     "mock": "mocks.models",
+    "passes": "diagnosis.passes",
     "replay": "checking.check",
 }
 __all__ = ["blame", "check", "reduce"]

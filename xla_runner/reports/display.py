@@ -6,7 +6,7 @@ Message classes cannot be subclassed, so importing this module gives the generat
 from collections.abc import Callable
 from typing import Any
 
-from xla_runner.proto.report_pb2 import Blame, Report
+from xla_runner.proto.report_pb2 import Blame, Passes, Report
 from xla_runner.reports import summary
 from xla_runner.verdicts.verdict import Verdict
 
@@ -16,6 +16,12 @@ def as_text(result: Report | Blame) -> str:
     if result.verdict not in list(Verdict):
         return f"<{type(result).__name__} without a verdict>"
     return summary.as_text(result).rstrip("\n")
+
+
+def _passes_as_text(result: Passes) -> str:
+    from xla_runner.reports import passes
+
+    return passes.as_text(result) if result.verdict else "<Passes without a verdict>"
 
 
 def _as_html(result: Report | Blame) -> str:
@@ -43,3 +49,5 @@ _METHODS: dict[str, Callable[..., Any]] = {
 for _message in (Report, Blame):
     for _name, _method in _METHODS.items():
         setattr(_message, _name, _method)
+for _name in ("__str__", "__repr__"):
+    setattr(Passes, _name, _passes_as_text)

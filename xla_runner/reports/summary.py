@@ -201,7 +201,12 @@ def blame_findings(blame: Blame) -> list[str]:
 
 def blame_tables(blame: Blame) -> list[tuple[str, Sequence[str], list[list[str]]]]:
     """The title, the header and the rows of each."""
-    return [("at fault", PLACE_HEADER, [place_row(place) for place in blame.places])] if blame.places else []
+    advice = [[f"{each.share:.0%}", each.type, *place_row(each.place)] for each in blame.advice]
+    tables: list[tuple[str, Sequence[str], list[list[str]]]] = [
+        ("at fault", PLACE_HEADER, [place_row(place) for place in blame.places]),
+        ("rounding error comes from", ("share", "type", *PLACE_HEADER), advice),
+    ]
+    return [(title, header, rows) for title, header, rows in tables if rows]
 
 
 def show_blame(terminal: Terminal, blame: Blame) -> None:
