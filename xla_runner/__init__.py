@@ -8,13 +8,12 @@ if TYPE_CHECKING:
     from xla_runner.api.compiled import compile as compile
     from xla_runner.checking.check import replay as replay
     from xla_runner.checking.stored import compare as compare
-    from xla_runner.diagnosis.passes import passes as passes
     from xla_runner.diagnosis.reduce import Reduction
     from xla_runner.errors import RunnerError as RunnerError
     from xla_runner.interpreter.ops.custom_calls import CustomCall as CustomCall
     from xla_runner.interpreter.ops.custom_calls import register_custom_call as register_custom_call
     from xla_runner.mocks.models import mock as mock
-    from xla_runner.proto.report_pb2 import Blame, Report
+    from xla_runner.proto.report_pb2 import Blame, Passes, Report
 
 # Imported on first use, so that `xla-runner --help` loads neither numpy nor protobuf.
 _HOMES = {
@@ -25,10 +24,9 @@ _HOMES = {
     "register_custom_call": "interpreter.ops.custom_calls",
     "compare": "checking.stored",
     "mock": "mocks.models",
-    "passes": "diagnosis.passes",
     "replay": "checking.check",
 }
-__all__ = ["blame", "check", "reduce"]
+__all__ = ["blame", "check", "passes", "reduce"]
 __all__ += list(_HOMES)
 
 
@@ -56,6 +54,13 @@ def blame(module: Any, *values: Any, **options: Any) -> "Blame":
     """Check as `check` does, and find the instructions, source lines and compiler pass behind a failure."""
     subject = _load("api.functions").subject_of(module, values, options)
     found: Blame = _load("diagnosis.blame").blame(subject.module, **subject.options)
+    return found
+
+
+def passes(source: Any, *values: Any, **options: Any) -> "Passes":
+    """Find the first compiler pass that changes the meaning of a module, of a function on `values`, or in a dump."""
+    subject = _load("api.functions").subject_of(source, values, options)
+    found: Passes = _load("diagnosis.passes").passes(subject.module, **subject.options)
     return found
 
 

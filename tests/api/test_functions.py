@@ -166,6 +166,8 @@ def test_generated_arguments_reach_a_callback_once_for_each_iteration():
     start = jax.ShapeDtypeStruct((), jnp.int32)
     assert xla_runner.check(program, X, start).assert_passes().iterations == len(seen) == 1
     assert xla_runner.check(program, X, start, iterations=3).assert_passes().iterations == len(seen) - 1 == 3
+    only_nan = xla_runner.check(lambda x, start: jnp.log(-program(x, start)), X, start)
+    assert only_nan.verdict == "inconclusive"
 
 
 def test_a_fault_that_only_feeds_a_callback_is_seen(faulty):
@@ -186,6 +188,17 @@ def test_blame_and_reduce_take_a_function(faulty, tmp_path):
     assert xla_runner.reduce(ADD, tmp_path / "none").failure == ""
     with pytest.raises(TypeError, match="output"):
         xla_runner.reduce(jnp.sin, X)
+
+
+def test_a_function_is_checked_piece_by_piece(faulty):
+    report = xla_runner.check(lambda x: jnp.cbrt(x) + 1, X, isolate=True, platform=faulty)
+    assert report.total_instructions and "crashed" in str(report)
+    assert xla_runner.check(fused, X, X, isolate=True).assert_passes().total_instructions
+
+
+def test_passes_takes_a_function():
+    found = xla_runner.passes(fused, X, X).assert_passes()
+    assert found.walks[0].dumps > 1 and str(found).startswith("match")
 
 
 def test_a_report_reads_as_the_terminal_shows_it(faulty):

@@ -84,14 +84,12 @@ class CompiledFunction:
         and what outfeed and host sends give is appended to `outfeed`.
         """
         checked = [self._checked(arguments)] * self.device_count
-        if self.module.find("infeed", "outfeed", "send", "recv") and self.platform == "interpreter":
+        if self.module.find("infeed", "outfeed", "send", "recv"):
             from xla_runner.interpreter.devices import Host
-            from xla_runner.platforms.interpreter import InterpreterExecutable
 
-            assert isinstance(self.executable, InterpreterExecutable)
             queued = list(infeed)
             hosts = [Host(deque(queued)) for _ in checked]
-            results = self.executable.start(checked, hosts)()
+            results = self.executable.start_with_hosts(checked, hosts)()
             if outfeed is not None:
                 outfeed += [value for host in hosts for value in host.outfeed]
         else:

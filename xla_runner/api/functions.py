@@ -45,7 +45,7 @@ def check(program: Any, arguments: Sequence[Any], options: Mapping[str, Any]) ->
     traced = tracing.trace(program, arguments, options.get("platform"))
     _require_one_source(traced, options)
     try:
-        module, settled = prepared(traced, options)
+        module, settled = prepared(traced, {**options, "isolate": False})
     except RunnerError as error:
         return Report(
             module=printable(traced.description.name),
@@ -55,20 +55,31 @@ def check(program: Any, arguments: Sequence[Any], options: Mapping[str, Any]) ->
             reason=str(error),
             status=error.status,
         )
-    return checked(module, settled)
+    if not chosen.isolate:
+        report = checked(module, settled)
+        if traced.callbacks and not chosen.inputs and any(value is None for value in traced.values):
+            _doubt_nonfinite(report)
+        return report
+    as_jax_would = {name: settled[name] for name in ("platform", "xla_flags") if name in settled}
+    report = _whole_or_in_pieces(module, replace(chosen, **as_jax_would))
+    report.notes.append("each piece ran on generated arguments; only the shapes of the function's were used")
+    return report
 
 
 def checked(module: Module, options: Mapping[str, Any]) -> Report:
     """A function whose result holds nothing has forgotten to return it, and must not pass."""
-    chosen = Options(**options)
-    if chosen.isolate:
-        report = _whole_or_in_pieces(module, replace(chosen, inputs=None, arguments={}))
-        report.notes.append("each piece ran on generated arguments; only the shapes of the function's were used")
-        return report
-    report = run_check(module, chosen)
+    report = run_check(module, Options(**options))
     if Verdict(report.verdict).agrees and not any(output.elements for output in report.outputs):
         report.verdict, report.reason = Verdict.INCONCLUSIVE, "the function returns no array that has an element"
     return report
+
+
+def _doubt_nonfinite(report: Report) -> None:
+    """Arguments that were generated ahead, for callbacks, reach the check as if the user had chosen them."""
+    empty = [output for output in report.outputs if output.nonfinite == output.elements > 0]
+    if empty and Verdict(report.verdict).agrees:
+        report.verdict = Verdict.INCONCLUSIVE
+        report.reason = f"the generated arguments leave only NaN or infinity in {empty[0].name}; pass real ones"
 
 
 def _whole_or_in_pieces(module: loading.Source, options: Options) -> Report:

@@ -11,28 +11,26 @@ from xla_runner.reports import summary
 from xla_runner.verdicts.verdict import Verdict
 
 
-def as_text(result: Report | Blame) -> str:
+def as_text(result: Report | Blame | Passes) -> str:
     # A message that is still being filled in has no verdict.
     if result.verdict not in list(Verdict):
         return f"<{type(result).__name__} without a verdict>"
+    if isinstance(result, Passes):
+        from xla_runner.reports import passes
+
+        return passes.as_text(result).rstrip("\n")
     return summary.as_text(result).rstrip("\n")
-
-
-def _passes_as_text(result: Passes) -> str:
-    from xla_runner.reports import passes
-
-    return passes.as_text(result) if result.verdict else "<Passes without a verdict>"
 
 
 def _as_html(result: Report | Blame) -> str:
     from xla_runner.reports import page, pieces
 
-    return (
-        page.fragment([result.report], result) if isinstance(result, Blame) else page.fragment(pieces.by_piece(result))
-    )
+    if isinstance(result, Blame):
+        return page.fragment([result.report], result)
+    return page.fragment(pieces.by_piece(result))
 
 
-def _assert_passes(result: Report | Blame) -> Report | Blame:
+def _assert_passes(result: Report | Blame | Passes) -> Report | Blame | Passes:
     """Raise AssertionError, with the whole summary, unless the verdict is a pass."""
     __tracebackhide__ = True
     if not Verdict(result.verdict).passes:
@@ -40,14 +38,12 @@ def _assert_passes(result: Report | Blame) -> Report | Blame:
     return result
 
 
-_METHODS: dict[str, Callable[..., Any]] = {
-    "__str__": as_text,
-    "__repr__": as_text,
-    "_repr_html_": _as_html,
-    "assert_passes": _assert_passes,
-}
+def _add_methods(message: type, **methods: Callable[..., Any]) -> None:
+    for name, method in methods.items():
+        setattr(message, name, method)
+
+
+for _message in (Report, Blame, Passes):
+    _add_methods(_message, __str__=as_text, __repr__=as_text, assert_passes=_assert_passes)
 for _message in (Report, Blame):
-    for _name, _method in _METHODS.items():
-        setattr(_message, _name, _method)
-for _name in ("__str__", "__repr__"):
-    setattr(Passes, _name, _passes_as_text)
+    _add_methods(_message, _repr_html_=_as_html)
