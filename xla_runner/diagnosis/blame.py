@@ -7,7 +7,7 @@ from typing import Any
 from xla_runner.checking import plugins
 from xla_runner.checking.options import Options
 from xla_runner.checking.outcome import Outcome
-from xla_runner.diagnosis import advice, compiler, failures, findings, graphs, stages
+from xla_runner.diagnosis import advice, compiler, failures, findings, graphs
 from xla_runner.diagnosis import nonfinite as origins_of_nonfinite
 from xla_runner.diagnosis.cuts import Cut
 from xla_runner.diagnosis.failures import Failure
@@ -77,7 +77,7 @@ def _accuse_conversion(failure: Failure, result: Blame) -> bool:
     result.walk.CopyFrom(walk)
     result.first_wrong_pass, result.context = walk.first_wrong_pass, walk.change.before
     result.places.extend(cut.places_before if cut else ())
-    compiler.accuse_conversion(result, stages.CONVERSION)
+    compiler.accuse_conversion(failure, result)
     return True
 
 

@@ -17,12 +17,12 @@ from xla_runner.literals import formats
 
 MODULE, REFERENCE, RECORD, REPORT = "module.hlo", "reference.hlo", "module.pb", "report.md"
 CHANGE = {"before.hlo": Kind.MODULE, "after.hlo": Kind.MODULE, "inputs.pb": Kind.RECORD}
+STABLEHLO = "module.mlir"
 
 
 def reduction_files(module: Module, has_reference: bool) -> dict[str, Kind]:
-    return {MODULE: Kind.MODULE, RECORD: Kind.RECORD, REPORT: Kind.BUG_REPORT} | (
-        {REFERENCE: Kind.MODULE} if has_reference else {}
-    )
+    modules = [MODULE, *([REFERENCE] if has_reference else []), *([STABLEHLO] if module.stablehlo else [])]
+    return dict.fromkeys(modules, Kind.MODULE) | {RECORD: Kind.RECORD, REPORT: Kind.BUG_REPORT}
 
 
 def guard(folder: Path, contents: Mapping[str, Kind], inputs: Sequence[Path]) -> None:
@@ -37,9 +37,9 @@ def guard(folder: Path, contents: Mapping[str, Kind], inputs: Sequence[Path]) ->
 
 
 def save_module(path: Path, module: Module) -> Path:
-    text = saving.hlo_text(module)
+    text = saving.contents(module, path)
     with files.replacing(path) as file:
-        file.write(text.encode())
+        file.write(text)
     return path
 
 

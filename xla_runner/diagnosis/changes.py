@@ -1,9 +1,10 @@
 """Two modules that should mean the same and do not, cut down to the instructions that matter."""
 
 import time
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
+from typing import TypeAlias
 
 from xla_runner.checking.options import Options
 from xla_runner.diagnosis import cuts, edits, graphs, pairs, rewrites, shards, terms
@@ -26,6 +27,9 @@ from xla_runner.verdicts.verdict import Verdict
 _MOST_JUDGED = 64
 _MOST_TRIED_AS_CURES = 6
 _SECONDS_FOR_TRIPS = 20.0
+_Labels: TypeAlias = dict[Hashable, list[Node]]
+# A converter keeps an op's line and the framework's name for it, but not always the file.
+_ORIGINS: list[Callable[[Place], str]] = [lambda place: place.source.rpartition(":")[2], lambda place: place.op_name]
 
 
 @dataclass(frozen=True)
@@ -51,9 +55,6 @@ class _Search:
         self._terms = Terms(cutter.heeds_trip_counts)
         self._versions = self._terms.version(before), self._terms.version(after)
         self._places = _places_of(self._versions[0], before), _places_of(self._versions[1], after)
-        if not cutter.trusts_names:
-            for version, places in zip(self._versions, self._places, strict=True):
-                version.labelled = _by_source(places) | version.labelled
 
     def narrowest(self, arguments: Arguments) -> Cut | None:
         return self._within(*self._versions, [shapes.leaves(tuple(each)) for each in arguments])
@@ -67,7 +68,6 @@ class _Search:
         if outcome.verdict != Verdict.MISMATCH:
             return None
         leaf = first_wrong_leaf(outcome)
-        difference = Difference(self._terms, _only(before, leaf), _only(after, leaf))
 
         def cures(pair: Pair) -> bool:
             patched = Values(after, arguments, self._timeout)
@@ -75,19 +75,31 @@ class _Search:
             judged = ruling(list(zip(*patched.of(after.outputs), strict=True)))
             return all(each.verdict != Verdict.MISMATCH for each in judged.outputs if each.index[0] == leaf)
 
-        candidates = islice(pairs.of_rewrites(difference, values.differing(difference.rewrites)), _MOST_JUDGED)
-        wrong = list(islice((each for each in candidates if self._differ(each, values)), _MOST_TRIED_AS_CURES))
-        is_plain = len(wrong) == 1 and self._cutter.trusts_names
-        chosen = wrong[0] if is_plain else next(filter(cures, wrong), None)
-        if chosen is None and wrong and self._cutter.trusts_names:
-            chosen = wrong[0]
-        if chosen is None:
-            difference = Difference(self._terms, _only(before, leaf), replace(_only(after, leaf), labelled={}))
-            chosen = pairs.between(difference, before.outputs[leaf], after.outputs[leaf])
+        chosen = None
+        for labels in self._labellings():
+            earlier = replace(before, outputs=[before.outputs[leaf]], labelled=labels[0])
+            later = replace(after, outputs=[after.outputs[leaf]], labelled=labels[1])
+            difference = Difference(self._terms, earlier, later)
+            candidates = islice(pairs.of_rewrites(difference, values.differing(difference.rewrites)), _MOST_JUDGED)
+            wrong = list(islice((each for each in candidates if self._differ(each, values)), _MOST_TRIED_AS_CURES))
+            first = wrong[0] if wrong and (self._cutter.trusts_names or not labels[0]) else None
+            if chosen := first if first and len(wrong) == 1 else next(filter(cures, wrong), first):
+                break
+        chosen = chosen or pairs.between(difference, before.outputs[leaf], after.outputs[leaf])
         chosen = next(
             (each for each in pairs.tighter(chosen, difference, values) if self._differ(each, values)), chosen
         )
         return self._entered(chosen, values) or self._cut(chosen, values)
+
+    def _labellings(self) -> Iterator[tuple[_Labels, _Labels]]:
+        """Ways to guess which nodes belong together, the likeliest first. The last makes no guess."""
+        by_name = self._versions[0].labelled, self._versions[1].labelled
+        for key in () if self._cutter.trusts_names else _ORIGINS:
+            earlier, later = (_by_origin(places, key) for places in self._places)
+            if earlier.keys() & later.keys():
+                yield earlier, later
+        yield by_name
+        yield {}, {}
 
     def _judge(self, module: Module) -> Judge:
         return Judge(module, self._cutter.options, self._cutter.hardware)
@@ -173,10 +185,6 @@ def _leaves(module: Module) -> list[ArrayShape]:
     return shapes.leaves(shapes.row_major((module.parameter_shapes, module.result_shape)))
 
 
-def _only(version: Version, leaf: int) -> Version:
-    return replace(version, outputs=[version.outputs[leaf]])
-
-
 def _places_of(version: Version, module: Module) -> dict[Node, Place]:
     instructions = {each.name: (home, each) for home in module.proto.computations for each in home.instructions}
     places: dict[Node, Place] = {}
@@ -187,12 +195,12 @@ def _places_of(version: Version, module: Module) -> dict[Node, Place]:
     return places
 
 
-def _by_source(places: dict[Node, Place]) -> dict[Hashable, list[Node]]:
-    """An op that a converter expands has its result in the last instruction that bears its line."""
+def _by_origin(places: dict[Node, Place], key: Callable[[Place], str]) -> _Labels:
+    """An op that a converter expands has its result in the last instruction that bears its origin."""
     return {
-        (place.source, node.shape): [node]
+        (key(place), node.shape): [node]
         for node, place in places.items()
-        if place.source and node.opcode not in (*PLUMBING, "constant")
+        if key(place) and node.opcode not in (*PLUMBING, "constant")
     }
 
 

@@ -73,7 +73,10 @@ def dumps_passes(failure: Failure) -> bool:
     return registry.capabilities(failure.options.platform).dumps_passes
 
 
-def accuse_conversion(blame: Blame, step: str) -> None:
+def accuse_conversion(failure: Failure, blame: Blame) -> None:
+    """A piece of the user's StableHLO is HLO, and meets the same converter on its way back."""
+    step = stages.CONVERSION if failure.module.stablehlo else stages.TRIP
+    blame.first_wrong_pass = blame.first_wrong_pass and step
     blame.fault_in = "conversion" if step == stages.CONVERSION else "trip"
     blame.explanation = f"{blame.explanation} {_IN_CONVERSION[step]}".strip()
 
@@ -107,7 +110,7 @@ def _explain_mismatch(failure: Failure, module: Module, arguments: Arguments, st
     blame.walk.CopyFrom(walk)
     blame.first_wrong_pass = walk.first_wrong_pass
     if walk.first_wrong_pass in _IN_CONVERSION:
-        accuse_conversion(blame, walk.first_wrong_pass)
+        accuse_conversion(failure, blame)
     elif walk.suspects or walk.unevaluated:
         blame.fault_in = "pass" if walk.first_wrong_pass else ""
         blame.passes[:] = dict.fromkeys(each.step for each in steps if each.is_a_pass and each.step in walk.suspects)
@@ -121,7 +124,7 @@ def _explain_stop(failure: Failure, module: Module, compilation: Compilation | N
     if not error:
         blame.explanation += " It compiles, and fails when it runs."
     elif (compilation is None or not compilation.passes) and failure.converts(module):
-        accuse_conversion(blame, stages.CONVERSION if module.stablehlo else stages.TRIP)
+        accuse_conversion(failure, blame)
     elif compilation and compilation.best(Role.AFTER):
         blame.fault_in = "code generation"
         blame.explanation += " Every pass runs to its end, and code generation fails."

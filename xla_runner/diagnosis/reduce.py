@@ -128,13 +128,16 @@ def _shrunk(failure: Failure, deadline: float, progress: Callable[[str], None] |
 def _save(folder: Path, case: _Case, options: Options, test: str | None) -> str:
     """Gives the command that shows the failure again."""
     module = cases.save_module(folder / cases.MODULE, case.module)
+    if case.module.stablehlo and not case.reference:
+        # No edit kept the failure, so it may need the user's StableHLO itself.
+        module = cases.save_module(folder / cases.STABLEHLO, case.module)
     inputs = cases.save_record(folder / cases.RECORD, case.outcome)
     reference = case.reference and cases.save_module(folder / cases.REFERENCE, case.reference)
     rerun = replace(Options(), **{name: getattr(options, name) for name in _STILL_APPLY}, repeat=case.repeat)
     commands = [
         replace(rerun, inputs=inputs.name, reference_module=reference and reference.name).command("run", module.name)
     ]
-    commands += [] if reference else [_upstream_command(options, case.outcome)]
+    commands += [] if reference else [_upstream_command(options, case.outcome, module)]
     text = bug_report.render(case.kind, case.symptom, case.outcome, module.read_text(), commands, _facts(options, test))
     with files.replacing(folder / cases.REPORT) as file:
         file.write(printable(text).encode())
@@ -165,12 +168,14 @@ def _flags(options: Options) -> list[str]:
     return [f"--{name}={value}" for name, value in options.settings.xla_flags.items()]
 
 
-def _upstream_command(options: Options, outcome: Outcome) -> str:
+def _upstream_command(options: Options, outcome: Outcome, module: Path) -> str:
     words = [
         "run_hlo_module",
         f"--platform={'gpu' if options.platform.startswith('gpu') else 'cpu'}",
         "--input_literals_file=module.pb",
     ]
+    if module.suffix == ".mlir":
+        words.append("--input_format=stablehlo")
     if outcome.module.is_optimized:
         words.append("--run_test_hlo_passes=false")
     failing = [each for each in outcome.outputs if each.worst]
@@ -182,4 +187,4 @@ def _upstream_command(options: Options, outcome: Outcome) -> str:
             f"--{kind}_error_bound={min(error / 2, 1e-3):.3g}"
             for kind, error in zip(("abs", "rel"), worst, strict=True)
         ]
-    return shlex.join([*words, *_flags(options), "module.hlo"])
+    return shlex.join([*words, *_flags(options), module.name])

@@ -27,7 +27,7 @@ _NO_PART_OF_THE_MEANING = (
     *("metadata", "sharding", "original_value", "statistics_viz"),
 )
 _READ_LAYOUTS = ("bitcast", "custom-call")
-_HAND_ON = ("copy", "opt-barrier", "domain", "add-dependency")
+_HAND_ON = ("copy", "opt-barrier", "domain", "add-dependency", "reshape")
 # The operands of these do not settle their value.
 _HAVE_HIDDEN_STATE = (
     *("send", "recv", "infeed", "outfeed", "rng", "rng-get-and-update-state"),
@@ -177,7 +177,7 @@ class _Expansion:
                 value = operands[0][step.operation.tuple_index]
             elif step.opcode in ("call", "fusion"):
                 value = self.call(step.called[0], operands)
-            elif step.opcode in _HAND_ON and _logical_shape(operands[0]) == step.shape:
+            elif _may_hand_on(step) and _logical_shape(operands[0]) == step.shape:
                 value = operands[0]
             else:
                 value = self._computed(step, operands, [declared[number] for number in step.operands])
@@ -239,6 +239,11 @@ class _Expansion:
 
         called = [terms.graph("body", [shape], advance), terms.graph("known_trip_count", [shape], goes_on)]
         return terms.node(terms.plain("while"), shape, [terms.packed((*initial, number(0)))], called)
+
+
+def _may_hand_on(step: _Step) -> bool:
+    """Whether it gives its operand back, if the shapes are the same."""
+    return step.opcode in _HAND_ON or (step.opcode == "broadcast" and not step.operation.dimensions)
 
 
 def _logical_shape(tree: Tree) -> Shape:
