@@ -30,10 +30,12 @@ from xla_runner.platforms.dumping import dump_passes
 from xla_runner.proto.report_pb2 import Passes, Walk
 from xla_runner.rounding.precision import Hardware
 from xla_runner.verdicts.verdict import Verdict, gravest
+from xla_runner.worker import environment
 
 _NO_PASSES = "it holds no dump of a pass; dump again with --xla_dump_hlo_pass_re=.* --xla_dump_hlo_as_proto"
+_WRONGLY_RECORDED = "a result that the dump has recorded is wrong; `xla-runner run` on the folder shows it"
 # Both sides are the reference, on modules that XLA has made.
-_HAVE_NO_PART = ("reference_platform", "reference_xla_flags", "reference_module", "record", "repeat")
+_HAVE_NO_PART = ("reference_platform", "reference_xla_flags", "reference_module", "record", "repeat", "isolate")
 
 
 def passes(
@@ -52,7 +54,8 @@ def passes(
     `patterns` choose modules by name. The folder `output` gets the wrong pass's change. The other keywords are those
     of `check`. Whatever goes wrong is reported as the verdict `error`, not raised.
     """
-    started, chosen = time.perf_counter(), Options(**options)
+    defaults: dict[str, Any] = {"platform": "gpu"} if target else {}
+    started, chosen = time.perf_counter(), Options(**defaults | options)
     report = Passes(source=printable(loading.name_of(source)))
     path = source.path if isinstance(source, Module) else loading.path_of(source)
     try:
@@ -146,6 +149,8 @@ class _Work:
         if module.is_optimized:
             raise InputError(f"{module.name}: it is optimised already, so no pass would run on it")
         options, notes, failure = self.options, list(module.notes), None
+        if flags := environment.xla_flags():
+            notes.append(f"XLA_FLAGS applied: {flags}")
         if module.elided:
             notes.append(f"{len(module.elided):,} constants elided as {{...}} were given seeded values")
             module = Generator(module).with_constants()
@@ -190,16 +195,19 @@ class _Work:
         self, walk: Walk, original: Module, steps: Sequence[Stage], options: Options, hardware: Hardware
     ) -> Walker | None:
         walkers: list[Walker] = []
+        started = time.monotonic()
 
         def take(_: int, count: int, outcome: Outcome) -> None:
             if not walkers:
                 constants = MadeUpConstants.of(original, outcome.module)
                 walkers.append(Walker(outcome.module, steps, options, hardware, constants, self.progress))
+                walkers[0].allow_for(time.monotonic() - started)
             walkers[0].take(outcome.arguments, outcome.expected, count)
 
         # The check of the reference against itself chooses the inputs, and says whether they leave anything to compare.
         check = run_check(original, on_the_reference(options), listener=take)
-        walk.notes.extend(note for note in check.notes if note not in walk.notes)
+        notes = [_WRONGLY_RECORDED] if check.verdict == Verdict.MISMATCH else check.notes
+        walk.notes.extend(note for note in notes if note not in walk.notes)
         if check.verdict == Verdict.INCONCLUSIVE:
             walk.verdict, walk.explanation = Verdict.INCONCLUSIVE, f"In the original, {check.reason}."
         if check.verdict != Verdict.ERROR or (walkers and walkers[0].witness):

@@ -99,14 +99,18 @@ class Walker:
         self.start.version = self._terms.version(original) if terms.can_hold(original) else None
         self._last_read, self._last_digest = self.start, b""
         self._last_whole = original
-        self._patience: float | None = None
+        self._patience = _LEAST_PATIENCE
+
+    def allow_for(self, seconds: float) -> None:
+        """The original has taken this long."""
+        self._patience = _LEAST_PATIENCE + _PATIENCE_PER_SECOND * seconds
 
     def take(self, arguments: Arguments, expected: Sequence[Value] | None = None, iterations: int = 1) -> None:
         """`expected` is the original's result, and `iterations` is how many sets of arguments there are in all."""
-        started = time.monotonic()
-        if expected is None or self._patience is None:
-            expected = Program(self.original).run(arguments, self.options.timeout) if expected is None else expected
-        self._patience = self._patience or _LEAST_PATIENCE + _PATIENCE_PER_SECOND * (time.monotonic() - started)
+        if expected is None:
+            started = time.monotonic()
+            expected = Program(self.original).run(arguments, self.options.timeout)
+            self.allow_for(time.monotonic() - started)
         ruling = self._judge.on(arguments, expected, iterations)
         values = self._values(self.start, arguments)
         results, problem = expected, ""
@@ -142,7 +146,7 @@ class Walker:
     @property
     def _timeout(self) -> float:
         is_chosen = self.options.timeout != Options.timeout
-        return self.options.timeout if is_chosen else min(self.options.timeout, self._patience or _LEAST_PATIENCE)
+        return self.options.timeout if is_chosen else min(self.options.timeout, self._patience)
 
     def _results(
         self, visit: Visit, arguments: Arguments, values: Values | None

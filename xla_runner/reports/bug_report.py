@@ -33,7 +33,10 @@ def render(
     for output in [each for each in outcome.outputs if each.verdict == Verdict.MISMATCH][:3]:
         parts.append(ci.escaped(f"{output_name(output)}: {summary.finding(output)}."))
         parts.append(ci.table(summary.WORST_HEADER, summary.worst_rows(output)).strip())
-    parts += ["## Module", _fenced(hlo) if hlo.count("\n") <= _MOST_LINES and len(hlo) < 20000 else "It is in this folder."]
+    parts += [
+        "## Module",
+        _fenced(hlo) if hlo.count("\n") <= _MOST_LINES and len(hlo) < 20000 else "It is in this folder.",
+    ]
     values = [
         f"{name} = {printing.to_string(*leaf)}"
         for name, leaf in selection.named_leaves(outcome.as_iteration())
