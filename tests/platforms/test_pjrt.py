@@ -202,3 +202,10 @@ def test_a_field_that_the_plugin_would_drop_is_refused(plugin):
 def test_a_type_that_is_newer_than_the_plugin_is_named(plugin):
     with pytest.raises(RunnerError, match="too old to know the element type f6e2m3fn"):
         xla_runner.compile(hlo("x = f6e2m3fn[2] parameter(0)"), plugin)
+
+
+def test_a_module_with_a_tpu_s_tiles_runs_elsewhere_without_them(plugin):
+    module = hlo("x = s32[2,3]{0,1:T(8,128)} parameter(0) y = s32[2,3]{1,0:T(8,128)} negate(x)")
+    function = xla_runner.compile(module, plugin)
+    assert_same(function.run(MATRIX), -MATRIX)
+    assert "without their tiles" in function.executable.notes[0]

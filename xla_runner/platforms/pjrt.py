@@ -1,7 +1,7 @@
 """`gpu`, `tpu` and `pjrt:PATH`: a plugin, through the PJRT C API. It gets HLO as HLO, and StableHLO as StableHLO."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from xla_runner.errors import InputError, RunnerError
@@ -13,7 +13,7 @@ from xla_runner.platforms.base import Settings
 from xla_runner.platforms.hosted import python_of
 from xla_runner.platforms.xla import XlaExecutable
 from xla_runner.proto.hlo_pb2 import HloModuleProto
-from xla_runner.proto.xla_data_pb2 import DeviceAssignmentProto, OpSharding, ProgramShapeProto, ShapeProto
+from xla_runner.proto.xla_data_pb2 import DeviceAssignmentProto, LayoutProto, OpSharding, ProgramShapeProto, ShapeProto
 from xla_runner.rounding.precision import Hardware
 from xla_runner.worker import client, environment
 from xla_runner.worker.launch import WorkerKind
@@ -38,7 +38,7 @@ def compile_request(
     else:
         flat = flattening.flattened(round_trip.as_hlo(module))
         code, form = flat.proto.SerializeToString(), "hlo"
-        signature = _signature_to_keep(flat, exact)
+        signature = _signature_to_keep(flat, exact, _is_a_tpu(kind))
     numbers = {
         _DEVICE_ORDINAL: -1,
         _REPLICAS: module.replicas,
@@ -89,7 +89,15 @@ def _unusual_layout(shape: ShapeProto) -> tuple[list[int], list[list[int]]] | No
     return (order, tiles) if tiles or order != sorted(order, reverse=True) else None
 
 
-def _signature_to_keep(module: Module, exact: bool) -> ProgramShapeProto | None:
+def _is_a_tpu(kind: WorkerKind) -> bool:
+    return kind.backend == "tpu" or "libtpu" in os.path.basename(kind.backend)
+
+
+def _arrays_in(shapes: Iterable[ShapeProto]) -> list[ShapeProto]:
+    return [leaf for each in shapes for leaf in (_arrays_in(each.tuple_shapes) if each.tuple_shapes else [each])]
+
+
+def _signature_to_keep(module: Module, exact: bool, takes_tiles: bool) -> ProgramShapeProto | None:
     """PJRT replaces the entry's layouts with its own, unless the options repeat them."""
     if exact:
         # No pass will reconcile the header's layouts with the instructions'.
@@ -97,7 +105,10 @@ def _signature_to_keep(module: Module, exact: bool) -> ProgramShapeProto | None:
         return ProgramShapeProto(parameters=shapes, result=root(module.entry).shape)
     signature = ProgramShapeProto()
     signature.CopyFrom(module.proto.host_program_shape)
-    leaves = [*signature.parameters, *(signature.result.tuple_shapes or [signature.result])]
+    leaves = _arrays_in([*signature.parameters, signature.result])
+    for leaf in leaves:
+        if leaf.layout.tiles and not takes_tiles:
+            leaf.layout.CopyFrom(LayoutProto(minor_to_major=leaf.layout.minor_to_major))
     if not any(map(_unusual_layout, leaves)):
         return None
     for leaf in leaves:
@@ -111,6 +122,10 @@ class PluginExecutable(XlaExecutable):
     def __init__(self, module: Module, settings: Settings, detail: str) -> None:
         super().__init__(module, settings, self.kind_of_worker(module, detail))
         self.converts = not self._exact and _goes_as_stablehlo(module)
+        declared = module.proto.host_program_shape
+        is_tiled = any(leaf.layout.tiles for leaf in _arrays_in([*declared.parameters, declared.result]))
+        if is_tiled and not (self._exact or _is_a_tpu(self._kind)):
+            self.notes = ["the plugin was given the entry's layouts without their tiles, which are a TPU's"]
 
     @staticmethod
     def kind_of_worker(module: Module, detail: str) -> WorkerKind:

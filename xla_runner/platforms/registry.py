@@ -20,10 +20,6 @@ BUILT_IN = {
 }
 
 
-def is_xla(platform: str) -> bool:
-    return capabilities(platform).takes_flags
-
-
 def capabilities(platform: str) -> Capabilities:
     """A platform that is missing has none. Compiling for it says what is wrong."""
     try:
