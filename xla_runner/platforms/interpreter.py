@@ -33,8 +33,8 @@ class InterpreterExecutable(Executable):
     def wait_until_compiled(self) -> None:
         _ = self.program
 
-    def start(self, arguments: Arguments) -> Pending:
-        return lambda: self.program.run(arguments, self._timeout)
+    def start(self, arguments: Arguments, hosts: Sequence[Host] | None = None) -> Pending:
+        return lambda: self.program.run(arguments, self._timeout, hosts)
 
     def start_with_hosts(self, arguments: Arguments, hosts: Sequence[Host]) -> Pending:
-        return lambda: self.program.run(arguments, self._timeout, hosts)
+        return self.start(arguments, hosts)
