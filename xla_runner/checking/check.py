@@ -273,6 +273,7 @@ class Check:
     def _sum_up(self) -> None:
         report, options = self._report, self.options
         if self._watched and (coverage := self._watched.coverage(with_gaps=options.coverage or options.detailed)):
+            coverage.gaps_requested = options.coverage
             report.coverage.CopyFrom(coverage)
         edges = self._failing_edges
         if edges and all(edges) and len(edges) == report.failed_iterations and not options.edge_cases:

@@ -30,9 +30,9 @@ _INVERSES: dict[str, Callable[[float], float]] = {
 }
 # How many flows one walk may visit.
 _LONGEST_WALK = 64
-_LARGEST_EXPONENT = 30
+_LARGEST_EXPONENT = 36
 # The share of an array that gets one value, and the value where any would do.
-_PLANTED, _PLAIN_VALUE = 0.25, 0.5
+_PLANTED, _PLAIN_VALUE = 0.125, 0.5
 # With this many exceptions in a row on average, half of all rows have none.
 _EXCEPTIONS_IN_A_ROW = 0.7
 
@@ -75,11 +75,14 @@ class Aim:
         ranked.sort(key=lambda each: _source(each).opcode != "parameter")
         return ranked[-1 if self._other else 0] if ranked else None
 
+    def _is_fixed(self, flow: Flow) -> bool:
+        return self._goals.fixed_value(flow, self._seen) is not None
+
     def _typical(self, flow: Flow) -> float:
         """A constant exactly; else the mean, which is 0 for values that lie around it."""
         seen = self._seen[flow]
-        if flow.number is not None:
-            return flow.number
+        if self._is_fixed(flow):
+            return seen.low
         return coarse(seen.mean) if seen.mean**2 > seen.power / 3 else 0.0
 
     def scaled(self, start: Flow, factor: float) -> Change:
@@ -126,8 +129,9 @@ class Aim:
             return self.into(self._one_of(operands[:1]) or operands[-1], low, high, share)
         if opcode in ("select", "maximum", "minimum", "concatenate", "clamp", "dynamic-update-slice"):
             sources = {"select": operands[1:], "clamp": operands[1:2], "dynamic-update-slice": operands[:2]}
+            moving = self._moving(sources.get(opcode, operands))
             # Of an index and the same index wrapped around, the plain one.
-            plain = sorted(self._moving(sources.get(opcode, operands)), key=lambda each: len(each.operands))
+            plain = [each for each in moving if not any(other in each.operands for other in moving)]
             return merged(self.into(each, low, high, share) for each in plain)
         if opcode == "negate":
             return self.into(operands[0], -high, -low, share)
@@ -223,7 +227,7 @@ class Aim:
             return {}
         other, sign = (second, sign) if chosen is first else (first, -sign)
         if not sign:
-            value = other.number if other.number is not None else self._typical(other) or _PLAIN_VALUE
+            value = self._seen[other].low if self._is_fixed(other) else self._typical(other) or _PLAIN_VALUE
             value = value if chosen.shape.type.is_inexact else math.ceil(value)
             return merged(
                 self.into(each, value, value, min(share, _PLANTED) if share <= 0.5 else share)
@@ -241,7 +245,7 @@ class Aim:
     def threshold(self, flow: Flow, sign: int) -> float:
         """What a value must exceed, in the direction of `sign`, to exceed most of the flow."""
         seen = self._seen[flow]
-        return flow.number if flow.number is not None else coarse(seen.high if sign > 0 else seen.low, 3)
+        return seen.low if self._is_fixed(flow) else coarse(seen.high if sign > 0 else seen.low, 3)
 
     def stretched(self, first: Flow, second: Flow, sign: int) -> Change:
         """Like `ordered`, by scaling, which keeps the values' spread and works through products."""
@@ -250,7 +254,7 @@ class Aim:
             return {}
         other, sign = (second, sign) if chosen is first else (first, -sign)
         seen = self._seen[chosen]
-        threshold = other.number if other.number is not None else self._typical(other) or self.threshold(other, sign)
+        threshold = self._seen[other].low if self._is_fixed(other) else self._typical(other) or self.threshold(other, sign)
         furthest = seen.high if threshold > 0 else seen.low
         if threshold * furthest <= 0:
             return {}

@@ -50,8 +50,8 @@ def with_large_integers(stream: Stream, array: Array, element: ElementType, need
     table = stored(np.array([each for each in marks if lowest <= each <= element.highest], element.compute), element)
     if array.size > 1:
         marked = table[stream.below(len(table), array.size)].reshape(array.shape)
-        large = np.where(some_elements(stream, array, 1 / 8), marked, large)
-    return np.where(some_elements(stream, array, 7 / 8), large, array)
+        large = np.where(some_elements(array, 1 / 8, start=1 / 2), marked, large)
+    return np.where(some_elements(array, 7 / 8), large, array)
 
 
 def with_special_values(

@@ -29,7 +29,7 @@ _DISTRIBUTION = re.compile(r"(uniform|normal)\s*\(([^,]+),([^,]+)\)|()(\S+?)\s*\
 # Elided constants do not follow --seed, so that a record replays.
 _CONSTANTS_KEY = 0xE11DED
 # These keep the streams of different uses apart. The chunks of a large array have smaller numbers.
-_STEPS_KEY, _PLACES_KEY, _EDGES_KEY, _SPECIALS_KEY = range(1 << 30, (1 << 30) + 4)
+_STEPS_KEY, _EDGES_KEY, _SPECIALS_KEY = range(1 << 30, (1 << 30) + 3)
 
 
 def parameter_names(module: Module) -> list[set[str]]:
@@ -167,16 +167,15 @@ class Generator:
         return generation.generate(Stream(key), flow.shape, self._need(flow), positive)
 
     def _changed(
-        self, leaf: Flow, array: Any, steps: Sequence[tuple[int, Step]], recipe: Recipe, key: list[int]
+        self, leaf: Flow, array: Any, steps: Sequence[tuple[Step, float]], recipe: Recipe, key: list[int]
     ) -> Value:
         if not (steps or recipe.edge) or leaf not in self.free_leaves:
             result: Value = array
             return result
         element, need, own = leaf.shape.type, self._need(leaf), [*key, leaf.position]
         with np.errstate(all="ignore"):
-            for number, step in steps:
-                places = Stream([*key[:-1], _PLACES_KEY, number])
-                array = recipes.applied(step, array, element, Stream([*own, _STEPS_KEY, number]), places)
+            for number, (step, start) in enumerate(steps):
+                array = recipes.applied(step, array, element, Stream([*own, _STEPS_KEY, number]), start)
         if recipe.edge == "starts out of range" and edge_cases.can_start_outside(element, need):
             turn = self._start_numbers[leaf] + recipe.draw
             return edge_cases.with_starts_outside(Stream([*own, _EDGES_KEY]), array, element, need, turn)

@@ -1,7 +1,7 @@
 """What it takes for an instruction to count as exercised, and whether a run did that."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from enum import Enum
 from typing import NamedTuple
 
@@ -10,7 +10,7 @@ import numpy as np
 from xla_runner.hlo.dataflow import EITHER, REARRANGING, Dataflow, Flow
 from xla_runner.hlo.module import Module, root
 from xla_runner.inputs.bounds import index_limits
-from xla_runner.inputs.observations import Observations
+from xla_runner.inputs.observations import Observations, Seen
 from xla_runner.inputs.reach import Reach
 from xla_runner.literals import shapes
 from xla_runner.literals.types import TOKEN
@@ -40,6 +40,7 @@ class Facet(Enum):
     # Two trips that halve are one that quarters.
     ODD_TRIPS = "its body always ran an even number of times"
     TIE = "its operands are never equal"
+    NEAR = "no value lies close to its constant"
     REPEATS = "the values that it orders all differ"
     HALFWAY = "it never rounds a half"
     WIDE = "its operand stays in a narrow range"
@@ -68,6 +69,8 @@ _CURVES = ("tanh", "logistic", "erf", "sine", "cosine", "exponential", "exponent
 _BENDS_FROM = 0.25
 _EXACT = REARRANGING | {"slice", "dynamic-slice", "gather", "concatenate", "negate", "abs", "convert"}
 _REPEATED_SHARE = 0.25
+# A larger constant marks an overflow or a mask.
+_LARGEST_THRESHOLD = 1e8
 
 
 class Goals:
@@ -106,6 +109,8 @@ class Goals:
             # A limit at the end of the type's range, such as minus infinity, is not meant to be picked.
             limits = [at for at, each in enumerate(operands) if element.lowest < (each.number or 0.5) < element.highest]
             yield from (Goal(flow, Facet.OPERAND, at) for at in limits)
+        elif _is_ordered(flow) and any(0 < abs(each.number or 0) < _LARGEST_THRESHOLD for each in operands):
+            yield from (Goal(flow, Facet.NEAR, side) for side in (0, 1))
         elif opcode in ("add", "subtract") and element.is_inexact:
             terms = [at for at, each in enumerate(operands) if each.number and math.isfinite(each.number)]
             yield from (Goal(flow, Facet.TERM, at) for at in terms)
@@ -117,14 +122,14 @@ class Goals:
             yield from (Facet.NEGATIVE, Facet.POSITIVE)
         if self.start_of(flow):
             yield from (Facet.LOW_INDEX, Facet.HIGH_INDEX)
-        if opcode == "compare" and flow.instruction.comparison_direction not in ("EQ", "NE"):
+        if _is_ordered(flow):
             if all(self._is_exact(each) for each in operands):
                 yield Facet.TIE
         elif self._breaks_ties(flow) and self._is_exact(operands[0]):
             yield Facet.REPEATS
         elif opcode in _ROUNDINGS and self._is_exact(operands[0]):
             yield Facet.HALFWAY
-        if element.kind != "complex" and wide_enough(flow) is not None:
+        if _needs_width(flow):
             yield Facet.WIDE
 
     def start_of(self, flow: Flow) -> tuple[Flow, int] | None:
@@ -206,32 +211,62 @@ class Goals:
             index, last = self.start_of(flow) or (flow, 0)
             indices = observations.seen[index]
             return indices.low <= last / 2 if facet is Facet.LOW_INDEX else indices.high > last / 2
-        return _operand_suits(goal, observations)
+        return self._operand_suits(goal, observations)
+
+    def _operand_suits(self, goal: Goal, observations: Observations) -> bool:
+        operand = goal.flow.operands[0]
+        seen = observations.seen[operand]
+        if goal.facet is Facet.NEGATIVE:
+            return seen.low < 0
+        if goal.facet is Facet.POSITIVE:
+            return seen.high > 0
+        if goal.facet is Facet.WIDE:
+            return seen.magnitude >= self.wide_enough(goal.flow, observations.seen)
+        if goal.facet is Facet.NEAR:
+            operand, low, high = near_threshold(goal)
+            sample = observations.sample(operand)
+            return bool(((low <= sample) & (sample <= high)).any())
+        sample = observations.sample(operand)
+        if goal.facet is Facet.HALFWAY:
+            return bool((sample % 1 == 0.5).any())
+        return len(np.unique(sample)) <= (1 - _REPEATED_SHARE) * len(sample)
+
+    def fixed_value(self, flow: Flow, seen: Mapping[Flow, Seen]) -> float | None:
+        """That of every element, if the arguments have no part in it."""
+        values = seen[flow]
+        return values.low if flow not in self.varying and values.low == values.high and values.finite == 1 else None
+
+    def wide_enough(self, flow: Flow, seen: Mapping[Flow, Seen]) -> float:
+        """The magnitude of its operand at which an op shows what it does; 0 if any will do."""
+        opcode = flow.opcode
+        if not _needs_width(flow):
+            return 0
+        if len(flow.operands) == 1:
+            return _BENDS_FROM if opcode in _CURVES else _STEPS_OF_A_STAIR
+        step = abs(self.fixed_value(flow.operands[1], seen) or 0)
+        if opcode in ("remainder", "divide"):
+            return 2 * step
+        return 2.0 ** (step + 1) if step < flow.shape.type.bits - 2 else 0
 
 
-def _operand_suits(goal: Goal, observations: Observations) -> bool:
-    operand = goal.flow.operands[0]
-    seen = observations.seen[operand]
-    if goal.facet is Facet.NEGATIVE:
-        return seen.low < 0
-    if goal.facet is Facet.POSITIVE:
-        return seen.high > 0
-    if goal.facet is Facet.WIDE:
-        return seen.magnitude >= (wide_enough(goal.flow) or 0)
-    sample = observations.sample(operand)
-    if goal.facet is Facet.HALFWAY:
-        return bool((sample % 1 == 0.5).any())
-    return len(np.unique(sample)) <= (1 - _REPEATED_SHARE) * len(sample)
+def _is_ordered(flow: Flow) -> bool:
+    return flow.opcode == "compare" and flow.instruction.comparison_direction not in ("EQ", "NE")
 
 
-def wide_enough(flow: Flow) -> float | None:
-    """For an op that does little to small operands, the magnitude at which it shows what it does."""
+def _needs_width(flow: Flow) -> bool:
     opcode, element = flow.opcode, flow.shape.type
-    if opcode in _CURVES:
-        return _BENDS_FROM
-    if opcode in _STAIRS or (opcode == "convert" and element.is_integer and flow.operands[0].shape.type.is_inexact):
-        return _STEPS_OF_A_STAIR
-    step = abs(flow.operands[-1].number or 0) if flow.operands else 0
-    if step and (opcode == "remainder" or (opcode == "divide" and element.is_integer)):
-        return 2 * step
-    return 2.0 ** (step + 1) if opcode.startswith("shift-right") and step < element.bits - 2 else None
+    if element.is_integer:
+        is_truncation = opcode == "convert" and flow.operands[0].shape.type.is_inexact
+        return is_truncation or opcode in ("remainder", "divide") or opcode.startswith("shift-right")
+    return element.kind == "float" and opcode in (*_CURVES, *_STAIRS, "remainder")
+
+
+def near_threshold(goal: Goal) -> tuple[Flow, float, float]:
+    """What a comparison holds against a constant, and a band just below the constant, or for 1 just above."""
+    first, second = goal.flow.operands
+    operand, threshold = (first, second.number) if second.number else (second, first.number)
+    assert threshold
+    sign = 1 if goal.which else -1
+    steps = (abs(threshold) / 64, abs(threshold) / 8) if operand.shape.type.is_inexact else (1, 1)
+    low, high = sorted(threshold + sign * step for step in steps)
+    return operand, low, high

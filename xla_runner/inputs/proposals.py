@@ -11,7 +11,7 @@ from xla_runner.hlo.dataflow import Flow
 from xla_runner.inputs.aiming import Aim, coarse, power_of_two, terms_in
 from xla_runner.inputs.constraints import DOMAINS
 from xla_runner.inputs.coverage import Reading
-from xla_runner.inputs.goals import CLEAR_FROM, REQUIRED, Facet, Goal, Goals, wide_enough
+from xla_runner.inputs.goals import CLEAR_FROM, REQUIRED, Facet, Goal, Goals, near_threshold
 from xla_runner.inputs.needs import INF, Need
 from xla_runner.inputs.recipes import Change, Grid, Patch, Recipe, Scale, Step
 
@@ -86,6 +86,8 @@ class Proposer:
             return [lambda aim: aim.into(index, low, high, _share(index))]
         if facet is Facet.TIE:
             return [lambda aim: aim.ordered(operands[0], operands[1], 0, _share(flow))]
+        if facet is Facet.NEAR:
+            return _ways_to_band(*near_threshold(goal), reading)
         if facet in (Facet.REPEATS, Facet.HALFWAY):
             step = 0.5 if facet is Facet.HALFWAY else power_of_two(seen[operands[0]].magnitude / _LEVELS_OF_A_GRID)
             return [lambda aim: dict.fromkeys(aim.scaled(operands[0], 2), Grid(step))]
@@ -95,7 +97,7 @@ class Proposer:
 
     def _ways_to_vary(self, flow: Flow, reading: Reading) -> Iterator[Way]:
         seen, operand = reading.observations.seen, flow.operands[0]
-        size, wanted = seen[operand].magnitude, wide_enough(flow)
+        size, wanted = seen[operand].magnitude, self._goals.wide_enough(flow, seen)
         if self._goals.multiplies(flow):
             yield from _ways_to_near_one(flow)
         elif size and wanted and size < wanted:
@@ -156,8 +158,8 @@ class Proposer:
 
 
 def _share(flow: Flow) -> float:
-    """Half of an array shows both sides in one run."""
-    return 0.5 if flow.origin.shape.size > 1 else 1.0
+    """Part of an array shows both sides in one run, and leaves room for other changes."""
+    return 0.25 if flow.origin.shape.size > 1 else 1.0
 
 
 def _ways_to_order(first: Flow, second: Flow, sign: int, share: float) -> list[Way]:
@@ -200,6 +202,13 @@ def _ways_to_trips(proceeds: Flow, several: bool) -> Iterator[Way]:
         for factor in (2, 4):
             yield partial(Aim.scaled, start=larger, factor=factor)
             yield partial(Aim.scaled, start=smaller, factor=1 / factor)
+
+
+def _ways_to_band(flow: Flow, low: float, high: float, reading: Reading) -> Iterator[Way]:
+    yield lambda aim: aim.into(flow, low, high, _share(flow) / 2 if _share(flow) < 1 else 1)
+    spread = math.sqrt(reading.observations.seen[flow].power)
+    if spread and flow.shape.type.is_inexact:
+        yield lambda aim: aim.scaled(flow, abs(high) / spread)
 
 
 def _ways_to_balance(small: Flow, large: Flow, reading: Reading) -> list[Way]:

@@ -10,7 +10,8 @@ from xla_runner.inputs.generation import Stream, stored, uniform
 from xla_runner.literals.shapes import ArrayShape
 from xla_runner.literals.types import Array, ElementType
 
-_SHARE_BITS = 32
+# Elements are placed around a circle, each a golden angle from the last, so that every arc holds its fair share.
+_FULL_TURN, _GOLDEN_TURN = 1 << 32, np.uint32(0x9E3779B9)
 
 
 @dataclass(frozen=True)
@@ -52,20 +53,22 @@ class Recipe:
     def then(self, change: Change) -> "Recipe":
         return replace(self, changes=(*self.changes, frozenset(change.items())))
 
-    def steps(self) -> dict[Flow, list[tuple[int, Step]]]:
-        """For each leaf that changes, its steps with the numbers of their changes."""
-        steps: dict[Flow, list[tuple[int, Step]]] = {}
-        for number, change in enumerate(self.changes):
+    def steps(self) -> dict[Flow, list[tuple[Step, float]]]:
+        """For each leaf that changes, its steps, and how much of an array the changes before each have patched."""
+        steps: dict[Flow, list[tuple[Step, float]]] = {}
+        patched = 0.0
+        for change in self.changes:
             for leaf, step in change:
-                steps.setdefault(leaf, []).append((number, step))
+                steps.setdefault(leaf, []).append((step, patched))
+            patched += max((step.share for _, step in change if isinstance(step, Patch)), default=0)
         return steps
 
 
-def applied(step: Step, array: Array, element: ElementType, values: Stream, places: Stream) -> Array:
-    """A new array. Arrays of one size that get the same stream of `places` are patched in the same elements."""
+def applied(step: Step, array: Array, element: ElementType, values: Stream, start: float) -> Array:
+    """A new array. Arrays of one size are patched in the same elements, if they have the same `start`."""
     if isinstance(step, Patch):
         drawn = _drawn(step, array, element, values)
-        return drawn if step.share >= 1 else np.where(some_elements(places, array, step.share), drawn, array)
+        return drawn if step.share >= 1 else np.where(some_elements(array, step.share, start), drawn, array)
     if element.kind == "pred":
         return array
     wide = array.astype(element.compute if element.is_inexact else np.float64, order="C")
@@ -83,11 +86,11 @@ def applied(step: Step, array: Array, element: ElementType, values: Stream, plac
     return stored(np.asarray(clipped), element)
 
 
-def some_elements(stream: Stream, array: Array, share: float) -> Array:
-    """A mask that holds at least one element."""
-    words = stream.words(array.size, _SHARE_BITS // 8)
-    threshold = max(int(share * 2**_SHARE_BITS), int(words.min(initial=2**_SHARE_BITS - 1)))
-    return (words <= threshold).reshape(array.shape)
+def some_elements(array: Array, share: float, start: float = 0) -> Array:
+    """A mask of at least one element, spread evenly. It leaves out those that the share before `start` holds."""
+    places = np.arange(array.size, dtype=np.uint32) * _GOLDEN_TURN - np.uint32(int(start % 1 * _FULL_TURN))
+    last = max(int(share * _FULL_TURN) - 1, int(places.min(initial=_FULL_TURN - 1)))
+    return (places <= last).reshape(array.shape)
 
 
 def _drawn(patch: Patch, array: Array, element: ElementType, stream: Stream) -> Array:

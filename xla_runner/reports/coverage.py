@@ -24,6 +24,6 @@ def gap_rows(coverage: Coverage) -> list[list[str]]:
 
 
 def show_gaps(terminal: Terminal, coverage: Coverage) -> None:
-    if coverage.gaps:
+    if coverage.gaps and coverage.gaps_requested:
         terminal.line((f"  {missing(coverage)}:", "bold"))
         terminal.table(GAP_HEADER, gap_rows(coverage), indent=4)
