@@ -5,6 +5,7 @@ import pytest
 
 import xla_runner
 from tests.helpers import ADD, array, assert_same, binary, evaluate, hlo
+from tests.inputs import programs
 from xla_runner.errors import InputError
 from xla_runner.hlo import loading
 from xla_runner.inputs.generator import Generator
@@ -110,3 +111,58 @@ def test_named_arrays_bind_by_name(tmp_path):
     np.savez(tmp_path / "in.npz", y=np.int32(1), x=np.int32(5))
     xla_runner.check(module, inputs=tmp_path / "in.npz", record=tmp_path / "out.npz")
     assert np.load(tmp_path / "out.npz")["result"] == 4
+
+
+def test_a_parameter_goes_by_its_name_in_the_source():
+    text = hlo("""a = f32[] parameter(0), metadata={op_name="p[\\\\'w\\\\']"} r = f32[] negate(a)""")
+    assert generated(text, settings={"p['w']": "3"})[0] == 3
+    with pytest.raises(InputError, match=r"the module has: p\['w'\]"):
+        generated(text, settings={"b": "3"})
+
+
+def test_guarded_domains_are_not_intersected():
+    guard = "x = f32[99] parameter(0) zero = f32[99] splat(0) p = pred[99] compare(x, zero), direction=GT"
+    roots = "a = f32[99] sqrt(x) n = f32[99] negate(x) b = f32[99] sqrt(n)"
+    for rest in (
+        f"{roots} r = f32[99] select(p, a, b)",
+        "one = f32[99] splat(1) safe = f32[99] select(p, x, one) r = f32[99] log(safe)",
+    ):
+        [x] = generated(programs.module(f"{guard} {rest}"))
+        assert x.min() < -0.5 and x.max() > 0.5
+    [x] = generated(programs.module(f"{guard} a = f32[99] sqrt(x) r = f32[99] select(p, zero, a)"))
+    assert x.min() > 0
+
+
+@pytest.mark.parametrize(("dims", "axis"), [("99,2", 1), ("2,99", 0)])
+def test_each_component_of_an_index_has_its_own_range(dims, axis):
+    text = hlo(
+        f"""x = f32[4,3000] parameter(0) at = s32[{dims}] parameter(1) r = f32[99] gather(x, at), offset_dims={{}},
+        collapsed_slice_dims={{0,1}}, start_index_map={{0,1}}, index_vector_dim={axis}, slice_sizes={{1,1}}"""
+    )
+    rows, columns = np.moveaxis(generated(text)[1], axis, 0)
+    assert set(rows) == {0, 1, 2, 3} and 0 <= columns.min() < 300 and 2700 < columns.max() < 3000
+
+
+def test_a_step_count_keeps_a_bias_correction_positive():
+    text = programs.module(
+        """t = s32[99] parameter(0) f = f32[99] convert(t) beta = f32[99] splat(0.999) one = f32[99] splat(1)
+        p = f32[99] power(beta, f) c = f32[99] subtract(one, p) r = f32[99] rsqrt(c)"""
+    )
+    assert generated(text)[0].min() >= 1
+
+
+def test_a_sparse_matrix_is_valid():
+    text = hlo(
+        """data = f32[20] parameter(0) starts = s32[7] parameter(1) columns = s32[20] parameter(2) x = f32[9] parameter(3)
+        r = f32[6] custom-call(data, starts, columns, x), custom_call_target="cpu_csr_sparse_dense_ffi" """
+    )
+    arguments = generated(text)
+    assert arguments[1][[0, -1]].tolist() == [0, 20] and evaluate(text, *arguments).any()
+
+
+def test_edge_cases_reach_imaginary_parts_extremes_and_constants():
+    text = programs.module("z = c64[64] parameter(0) a = f32[64] abs(z) c = f32[64] splat(2.5) r = f32[64] minimum(a, c)")
+    parts = np.concatenate([generated(text, each, edge_cases=True)[0] for each in range(80)]).imag
+    assert np.isnan(parts).any() and np.isinf(parts).any() and np.signbit(parts[parts == 0]).any()
+    limits, constant = np.finfo(np.float32), np.float32(2.5)
+    assert {limits.max, limits.smallest_normal, constant, *np.nextafter(constant, np.float32([0, 9]))} <= set(parts)

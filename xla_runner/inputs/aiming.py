@@ -254,7 +254,9 @@ class Aim:
             return {}
         other, sign = (second, sign) if chosen is first else (first, -sign)
         seen = self._seen[chosen]
-        threshold = self._seen[other].low if self._is_fixed(other) else self._typical(other) or self.threshold(other, sign)
+        threshold = (
+            self._seen[other].low if self._is_fixed(other) else self._typical(other) or self.threshold(other, sign)
+        )
         furthest = seen.high if threshold > 0 else seen.low
         if threshold * furthest <= 0:
             return {}

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from xla_runner.hlo.dataflow import EITHER, REARRANGING, CallPath, Dataflow, Flow, terms_of
+from xla_runner.inputs.library_calls import terms_of_call
 
 _PER_EXECUTION = 0.5e-6
 _PER_ELEMENT = 0.7e-9
@@ -51,6 +52,8 @@ def _work_of(flow: Flow) -> float:
         return 0
     if opcode in ("dot", "convolution", "ragged-dot"):
         return _PER_EXECUTION + size * (_PER_ELEMENT + terms_of(flow) * _PER_TERM)
+    if opcode == "custom-call" and (terms := terms_of_call(flow)):
+        return _PER_EXECUTION + size * (_PER_ELEMENT + terms * _PER_TERM)
     if opcode == "dynamic-update-slice":
         size = flow.operands[1].shape.size
     elif opcode == "reduce":

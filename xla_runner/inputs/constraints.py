@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from xla_runner.hlo.dataflow import EITHER, Dataflow, Flow, terms_of
 from xla_runner.hlo.module import Module, root
+from xla_runner.inputs import library_calls
 from xla_runner.inputs.bounds import bounds_before, ensures, guards_by_flow, guards_of, index_limits, scatter_window
 from xla_runner.inputs.needs import INF, Need
 
@@ -108,7 +109,7 @@ class Constraints:
         elif opcode in ("reduce", "reduce-window", "select-and-scatter"):
             self._initial_values(flow)
         elif opcode in ("dot", "convolution", "ragged-dot"):
-            self._weights(flow)
+            self._weights(flow, terms_of(flow))
         elif opcode in ("set-dimension-size", "dynamic-reshape"):
             axes = instruction.dimensions or range(len(flow.shape.dims))
             for length, axis in zip(operands[1:], axes, strict=False):
@@ -129,12 +130,15 @@ class Constraints:
             needs[operands[1]].role = "gain"
             if opcode != "batch-norm-training":
                 needs[operands[4 if opcode == "batch-norm-inference" else 3]].narrow(0, INF)
-        elif instruction.custom_call_target.startswith("AssumeGather"):
-            needs[operands[0]].strict = True
-        elif opcode == "cholesky" or "potrf" in instruction.custom_call_target:
+        elif opcode == "cholesky":
             needs[operands[0]].matrix = "definite"
-        elif opcode == "triangular-solve" or instruction.custom_call_target[8:] in ("trsm_ffi", "getrf_ffi"):
+        elif opcode == "triangular-solve":
             needs[operands[0]].matrix = needs[operands[0]].matrix or "regular"
+        elif opcode == "custom-call":
+            for operand, need in library_calls.demands(flow):
+                needs[operand].take_over(need)
+            if terms := library_calls.terms_of_call(flow):
+                self._weights(flow, terms)
 
     def _within(self, flow: Flow, operand: Flow, low: float, high: float) -> None:
         """Ask for a domain, unless the op's result is used only where its operand is in it."""
@@ -168,9 +172,8 @@ class Constraints:
         if combiner.opcode in _IDENTITIES:
             self.needs[flow.operands[-1]].exactly = _IDENTITIES[combiner.opcode]
 
-    def _weights(self, flow: Flow) -> None:
+    def _weights(self, flow: Flow, terms: int) -> None:
         lhs, rhs = flow.operands[:2]
-        terms = terms_of(flow)
         for axis in flow.instruction.ragged_dot_dimension_numbers.lhs_ragged_dimensions:
             self.needs[flow.operands[2]].take_over(Need(total=lhs.shape.dims[axis], steers=True))
         self.needs[lhs].fan_in = 1 if rhs in self._stored else terms

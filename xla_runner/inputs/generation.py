@@ -180,7 +180,12 @@ def generate(stream: Stream, shape: ArrayShape, need: Need, positive: bool = Fal
         bounds = Need(max(first, need.low), min(last, need.high))
         column = np.moveaxis(values, axis, 0)[position : position + 1]
         column[...] = uniform(stream, ArrayShape(element, column.shape), *integer_range(bounds, element))
-    return np.sort(values, None).reshape(shape.dims) if need.is_sorted else values
+    if not need.is_sorted:
+        return values
+    ascending = np.sort(values, None)
+    if need.spans_its_range and shape.size:
+        ascending[[0, -1]] = max(low, element.lowest), min(high, element.highest)
+    return ascending.reshape(shape.dims)
 
 
 def over_all_exponents(stream: Stream, array: Array) -> Array:

@@ -25,6 +25,8 @@ class Need:
     # Narrower bounds for single slices, by their axis counted from the end, and their position along it.
     columns: dict[tuple[int, int], Interval] = field(default_factory=dict)
     is_sorted: bool = False
+    # A sorted array that begins at `low` and ends at `high`, as the starts of a sparse matrix's rows do.
+    spans_its_range: bool = False
     # Index vectors of this length must all differ, by multiples of `spacing`.
     unique: int = 0
     spacing: int = 1
@@ -71,6 +73,7 @@ class Need:
         self.narrow(other.low, other.high, closed)
         for column, bounds in other.columns.items():
             self.narrow_column(column, *bounds)
+        self.spans_its_range |= other.spans_its_range
         self.strict |= other.strict
         self.starts |= other.starts
         self.steers |= other.steers
@@ -80,5 +83,5 @@ class Need:
         self.total = self.total if other.total is None else other.total
         # Flows are visited last to first, so the forward pass's use of a weight counts.
         self.fan_in = other.fan_in or self.fan_in
-        self.matrix = self.matrix or other.matrix
+        self.matrix = "definite" if "definite" in (self.matrix, other.matrix) else self.matrix or other.matrix
         self.role = "gain" if "gain" in (self.role, other.role) else self.role or other.role

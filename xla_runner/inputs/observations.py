@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from xla_runner.hlo.dataflow import EITHER, REARRANGING, CallPath, Dataflow, Flow, Loop
-from xla_runner.hlo.module import Module, parameters
+from xla_runner.hlo.module import Module, parameters, root
 from xla_runner.interpreter.graph import Var
 from xla_runner.interpreter.watching import Sightings, Watch, sample_of, stride_for
 from xla_runner.literals.types import TOKEN, Array
@@ -16,6 +16,9 @@ from xla_runner.literals.types import TOKEN, Array
 _LARGEST, _SMALLEST = 1e70, 1e-70
 # A lowest value this far down stands for "masked", and says nothing about the size of the others.
 _MASKS_FROM = -1e4
+# In epsilons of the size that a sum of independent terms would have.
+_NOISE_OF_A_SUM = 128
+_KEEP_ZERO = REARRANGING | {"multiply", "divide", "negate", "convert"}
 
 
 class Seen(NamedTuple):
@@ -68,6 +71,10 @@ class Places:
             )
             if flow.position < len(variables) and (is_loop_result or flow.opcode not in REARRANGING):
                 self._place(flow, variables[flow.position])
+        # The sums that can be told from their own rounding errors, with how many terms each has.
+        self.sums = {
+            flow: flow.operands[0].shape.size // flow.shape.size for flow in self.taps if _is_fine_sum(module, flow)
+        }
         self.of_constants = dict(zip(self.constants, summaries(list(self.constants.values())), strict=True))
 
     def _place(self, flow: Flow, var: Var) -> None:
@@ -75,6 +82,16 @@ class Places:
             self.taps[flow] = self.watch.taps[var]
         elif var.scope is None and var.size and flow.shape.type is not TOKEN:
             self.constants[flow] = _joined([sample_of(var.constant, stride_for(var.size))])
+
+
+def _is_fine_sum(module: Module, flow: Flow) -> bool:
+    is_fine = (
+        flow.opcode == "reduce"
+        and flow.shape.size > 0
+        and flow.shape.type.kind == "float"
+        and flow.shape.type.bits >= 32
+    )
+    return is_fine and root(module.called(flow.instruction)[0]).opcode == "add"
 
 
 def _body(loop: Loop) -> CallPath:
@@ -117,6 +134,7 @@ class Observations:
     def _of_flows(self, by_tap: dict[int, Seen]) -> dict[Flow, Seen]:
         places = self._places
         seen = dict(places.of_constants)
+        cancelled: set[Flow] = set()
         for flow in places.graph.flows:
             tap = places.taps.get(flow)
             if tap in by_tap:
@@ -127,7 +145,19 @@ class Observations:
                 seen[flow] = Seen(float(not false), float(bool(true)), share, share, 0, 1, 1 - share, false + true)
             elif flow not in seen:
                 seen[flow] = seen[flow.operands[0]] if flow.opcode in REARRANGING else _UNKNOWN
+            if self._cancels(flow, seen) or (
+                cancelled and flow.opcode in _KEEP_ZERO and not cancelled.isdisjoint(flow.operands)
+            ):
+                # Its true value is zero. What rounding leaves of it differs between machines, and tests nothing.
+                cancelled.add(flow)
+                seen[flow] = Seen(0, 0, 0, 0, 0, 1, 1, seen[flow].values)
         return seen
+
+    def _cancels(self, flow: Flow, seen: dict[Flow, Seen]) -> bool:
+        terms = self._places.sums.get(flow)
+        if not terms or seen[flow].finite < 1:
+            return False
+        return seen[flow].power < terms * seen[flow.operands[0]].power * (_NOISE_OF_A_SUM * flow.shape.type.eps) ** 2
 
     def sample(self, flow: Flow) -> Array:
         """Some of its finite values."""

@@ -103,6 +103,6 @@ class ArgumentSets:
         turns = max((_TURNS_OF_A_LONE_START if leaf.shape.size < 3 else 1 for leaf in starts), default=0)
         edges = [replace(first, edge="starts out of range", draw=first.draw + turn) for turn in range(turns)]
         large = replace(first, edge="large integers")
-        if any(edge_cases.can_be_large(leaf.shape.type, need) for leaf, need in leaves) and search.leaves_finite(large):
+        if any(edge_cases.can_be_large(leaf.shape.type, need) for leaf, need in leaves) and search.stays_finite(large):
             edges.insert(1, large)
         return edges

@@ -8,45 +8,29 @@ from collections import Counter, deque
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
 
 from xla_runner.errors import RunnerError
-from xla_runner.hlo.dataflow import Flow
 from xla_runner.inputs import budgets
-from xla_runner.inputs.bounds import index_limits
 from xla_runner.inputs.budgets import Budget
 from xla_runner.inputs.coverage import Reading, Run, WatchedInterpreter
 from xla_runner.inputs.generator import Generator
 from xla_runner.inputs.goals import REQUIRED, Facet, Goal
+from xla_runner.inputs.hazards import Hazards
 from xla_runner.inputs.proposals import Proposer
-from xla_runner.inputs.reach import resolution
 from xla_runner.inputs.recipes import Recipe
 from xla_runner.interpreter.watching import TooLongError
-from xla_runner.literals import shapes
 
 # The search ends after so many candidates in a row that add nothing.
 _PATIENCE = 14
 # For how many goals changes are worked out. Many goals lead to the same few.
 _MOST_GOALS = 150
-# A candidate may magnify rounding errors this much more than the usual arguments do.
-_MORE_MAGNIFICATION = 3
-# One that exercises a new instruction may magnify them by this much in any case.
-_MAGNIFICATION = 256
-_MAGNIFICATION_IN_16_BITS = 8
 # With more of its flows unexercised, even a large module is worth a search.
 _POOR_SHARE = 1 / 3
 _FEWEST_TRIPS_ALLOWED = 300
-# With an integer result, these give for a NaN what its sign and payload, or the back end, decide.
-_DECIDING = ("convert", "sort", "bitcast-convert")
+# A threshold may lie where a module is badly conditioned. Nothing else is worth going there.
+_WORTH_A_RISK = (Facet.TRUE, Facet.FALSE, Facet.OPERAND, Facet.BRANCH, Facet.TRIP)
+_POSITIVE = Recipe(positive=True)
 _ORDER = {facet: rank for rank, facet in enumerate(Facet)}
-
-
-class Hazards(NamedTuple):
-    """What could make a comparison say nothing, or belongs to the edge cases."""
-
-    nonfinite: set[Flow]
-    starts_outside: set[Flow]
-    magnification: float
 
 
 @dataclass
@@ -76,8 +60,7 @@ class Search:
         self.best, self._usual = usual, usual
         observations, graph = usual.reading.observations, self._goals.graph
         self._most_trips = max(4 * max(observations.runs.values()), _FEWEST_TRIPS_ALLOWED)
-        self._outputs = shapes.leaves(graph.result)
-        self._is_spoiled = any(Goal(each, Facet.FINITE) in self._unmet for each in self._outputs) or any(
+        self._is_spoiled = any(
             goal.facet is Facet.CLEAN and not observations.seen[goal.flow].finite for goal in self._unmet
         )
         gaps = {goal.flow for goal in self._unmet if goal.facet in (Facet.RUNS, Facet.REACHES)}
@@ -99,19 +82,14 @@ class Search:
         return [each.recipe for each in chosen]
 
     def _search(self) -> None:
-        usual, fruitless = self._hazards(self._usual.reading), 0
-        for recipe in itertools.islice(self._untried(), self.budget.candidates):
-            fruitless = 0 if self._adds_coverage(recipe, usual) else fruitless + 1
+        fruitless = 0
+        for recipe, goal in itertools.islice(self._proposals(), self.budget.candidates):
+            self._tried.add(recipe)
+            fruitless = 0 if self._adds_coverage(recipe, goal) else fruitless + 1
             if not self._unmet or fruitless >= _PATIENCE:
                 break
 
-    def _untried(self) -> Iterator[Recipe]:
-        for recipe in self._proposals():
-            if recipe not in self._tried:
-                self._tried.add(recipe)
-                yield recipe
-
-    def _proposals(self) -> Iterator[Recipe]:
+    def _proposals(self) -> Iterator[tuple[Recipe, Goal | None]]:
         """Every goal gets its likeliest change before any gets its second."""
         proposer = Proposer(self._goals, self._generator.free_leaves)
         positions = {flow: position for position, flow in enumerate(self._goals.graph.flows)}
@@ -133,17 +111,22 @@ class Search:
                 recipes, begun = proposer.recipes(goal, start.recipe, start.reading), begun + 1
             if recipe := next((each for each in recipes if each not in self._tried), None):
                 count = len(self._kept)
-                yield recipe
+                yield recipe, goal
                 waiting.append((goal, recipes))
                 if len(self._kept) > count:
                     # New parts of the module may be within reach now.
                     waiting.extendleft((each, None) for each in reversed(put_off))
                     put_off = []
-            if self._is_spoiled and any(each.facet is Facet.FINITE for each in self._unmet):
-                yield Recipe(positive=True)
+            if (
+                self._is_spoiled
+                and _POSITIVE not in self._tried
+                and any(each.facet is Facet.FINITE for each in self._unmet)
+            ):
+                yield _POSITIVE, None
         for recipe in proposer.guesses(self._first().recipe):
-            if any(goal.facet in REQUIRED and goal.flow in self._goals.varying for goal in self._unmet):
-                yield recipe
+            is_wanted = any(goal.facet in REQUIRED and goal.flow in self._goals.varying for goal in self._unmet)
+            if is_wanted and recipe not in self._tried:
+                yield recipe, None
 
     def _start_for(self, goal: Goal) -> Candidate | None:
         """The best candidate among those in which the goal's instruction is far enough along."""
@@ -164,21 +147,25 @@ class Search:
         plainest = suitable[0].reading.unmet
         return min((each for each in suitable if each.reading.unmet <= plainest), key=lambda each: each.shortfall)
 
-    def _adds_coverage(self, recipe: Recipe, usual: Hazards) -> bool:
+    def _observed(self, recipe: Recipe) -> Run | None:
         try:
             arguments = self._generator.arguments(recipe, like=self._usual.arguments)
-            run = self._interpreter.observe(arguments, self._most_trips)
+            return self._interpreter.observe(arguments, self._most_trips)
         except (TooLongError, RunnerError):
+            return None
+
+    def _adds_coverage(self, recipe: Recipe, aimed_at: Goal | None) -> bool:
+        run = self._observed(recipe)
+        if run is None:
             return False
         gained = self._unmet - run.reading.unmet
         is_better = _shortfall(run.reading.unmet) < _shortfall(self.best.reading.unmet)
         if not (gained or is_better):
             return False
-        hazards, needed = self._hazards(run.reading), {goal for goal in gained if goal.facet in REQUIRED}
-        if not (hazards.nonfinite <= usual.nonfinite and hazards.starts_outside <= usual.starts_outside):
-            return False
-        is_steady = hazards.magnification <= self._allowed_magnification(usual, bool(needed))
-        if not (is_steady or needed):
+        found, needed = self._hazards.found_in(run.reading), {goal for goal in gained if goal.facet in REQUIRED}
+        is_steady = self._hazards.is_steady(found, bool(needed))
+        is_worth_a_risk = aimed_at is not None and aimed_at in needed and aimed_at.facet in _WORTH_A_RISK
+        if not (self._hazards.is_ordinary(found) and (is_steady or is_worth_a_risk)):
             return False
         self._kept.append(Candidate(recipe, run.reading, is_steady))
         self._unmet -= gained if is_steady else needed
@@ -186,38 +173,16 @@ class Search:
             self.best = run
         return True
 
-    def _allowed_magnification(self, usual: Hazards, is_needed: bool) -> float:
-        is_coarse = any(each.shape.type.is_inexact and each.shape.type.bits <= 16 for each in self._goals.graph.flows)
-        in_any_case = _MAGNIFICATION_IN_16_BITS if is_coarse else _MAGNIFICATION
-        return max(max(usual.magnification, 1) * _MORE_MAGNIFICATION, in_any_case if is_needed else 0)
-
     def _first(self) -> Candidate:
         return min((each for each in self._kept if each.is_steady), key=lambda each: each.shortfall)
 
-    def _hazards(self, reading: Reading) -> Hazards:
-        seen, flows = reading.observations.seen, self._goals.graph.flows
-        deciding = [
-            each for flow in flows if flow.opcode in _DECIDING and flow.shape.type.is_integer for each in flow.operands
-        ]
-        nonfinite = {each for each in (*self._outputs, *deciding) if seen[each].finite < 1}
-        starts = [
-            (flow, seen[index], max(lasts)) for flow in flows for index, lasts in index_limits(flow) if any(lasts)
-        ]
-        outside = {flow for flow, index, last in starts if index.low < 0 or index.high > last}
-        rounded = [
-            each for each in flows if each.shape.type.is_inexact and each.opcode in ("parameter", "dot", "convolution")
-        ]
-        visible = [reading.reach.visibility(each) for each in rounded if seen[each].power]
-        finest = min((resolution(each.shape.type) for each in self._outputs), default=1)
-        return Hazards(nonfinite, outside, max(visible, default=0) * finest)
+    @cached_property
+    def _hazards(self) -> Hazards:
+        return Hazards(self._goals.graph, self._usual.reading)
 
-    def leaves_finite(self, recipe: Recipe) -> bool:
-        """Whether the recipe's outputs, and the floats that become integers, are as finite as the usual ones."""
-        try:
-            run = self._interpreter.observe(self._generator.arguments(recipe), self._most_trips)
-        except (TooLongError, RunnerError):
-            return False
-        return self._hazards(run.reading).nonfinite <= self._hazards(self.best.reading).nonfinite
+    def stays_finite(self, recipe: Recipe) -> bool:
+        run = self._observed(recipe)
+        return run is not None and self._hazards.stays_finite(self._hazards.found_in(run.reading))
 
 
 def _urgency(goal: Goal) -> int:
