@@ -35,7 +35,9 @@ HALVING = module(
     top = f32[] reduce(x, zero), dimensions={0}, to_apply=maximum go = pred[] compare(top, limit), direction=GT }""",
     "halve { x = f32[16] parameter(0) half = f32[16] splat(0.5) halved = f32[16] multiply(x, half) }",
 )
-SLICE = module("x = f32[12] parameter(0) at = s32[] parameter(1) y = f32[4] dynamic-slice(x, at), dynamic_slice_sizes={4}")
+SLICE = module(
+    "x = f32[12] parameter(0) at = s32[] parameter(1) y = f32[4] dynamic-slice(x, at), dynamic_slice_sizes={4}"
+)
 DEEP = module(
     "\n".join(
         [
@@ -43,8 +45,8 @@ DEEP = module(
             *(
                 f"""w{at} = f32[32,32] parameter({2 * at + 1}) b{at} = f32[32] parameter({2 * at + 2})
                 d{at} = f32[4,32] dot(h{at}, w{at}), lhs_contracting_dims={{1}}, rhs_contracting_dims={{0}}
-                c{at} = f32[4,32] broadcast(b{at}), dimensions={{1}} s{at} = f32[4,32] add(d{at}, c{at})
-                h{at + 1} = f32[4,32] maximum(s{at}, zero)"""
+                bias{at} = f32[4,32] broadcast(b{at}), dimensions={{1}} sum{at} = f32[4,32] add(d{at}, bias{at})
+                h{at + 1} = f32[4,32] maximum(sum{at}, zero)"""
                 for at in range(45)
             ),
         ]

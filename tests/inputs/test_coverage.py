@@ -55,9 +55,19 @@ def test_indices_across_their_range():
         ("y = f32[64] exponential(x)", (-900, -800), "y", "its values are zero or all the same"),
         ("y = f32[64] abs(x)", (1, 2), "y", "its operand is never negative"),
         ("n = f32[64] negate(x) y = f32[64] tanh(n)", (-90, 90), "n", "a change here reaches no output"),
-        ("n = f32[64] negate(x) c = f32[64] splat(1) y = f32[64] add(n, c)", (0, 1e-9), "n", "a change here reaches no output"),
+        (
+            "n = f32[64] negate(x) c = f32[64] splat(1) y = f32[64] add(n, c)",
+            (0, 1e-9),
+            "n",
+            "a change here reaches no output",
+        ),
         ("c = f32[64] splat(2) y = pred[64] compare(x, c), direction=GT", (-1, 1), "y", "never true"),
-        ("a = f32[] constant(-2) b = f32[] constant(2) y = f32[64] clamp(a, x, b)", (-1, 3), "y", "never picks operand 0"),
+        (
+            "a = f32[] constant(-2) b = f32[] constant(2) y = f32[64] clamp(a, x, b)",
+            (-1, 3),
+            "y",
+            "never picks operand 0",
+        ),
     ],
 )
 def test_each_way_to_miss(rest, bad, name, reason):

@@ -161,7 +161,9 @@ def test_a_sparse_matrix_is_valid():
 
 
 def test_edge_cases_reach_imaginary_parts_extremes_and_constants():
-    text = programs.module("z = c64[64] parameter(0) a = f32[64] abs(z) c = f32[64] splat(2.5) r = f32[64] minimum(a, c)")
+    text = programs.module(
+        "z = c64[64] parameter(0) a = f32[64] abs(z) c = f32[64] splat(2.5) r = f32[64] minimum(a, c)"
+    )
     parts = np.concatenate([generated(text, each, edge_cases=True)[0] for each in range(80)]).imag
     assert np.isnan(parts).any() and np.isinf(parts).any() and np.signbit(parts[parts == 0]).any()
     limits, constant = np.finfo(np.float32), np.float32(2.5)

@@ -37,12 +37,16 @@ FAULTS = {
         "constant(0.1)",
     ),
     "long product": (
-        module("x = f32[8,512] parameter(0) one = f32[] constant(1) r = f32[8] reduce(x, one), dimensions={1}, to_apply=multiply"),
+        module(
+            "x = f32[8,512] parameter(0) one = f32[] constant(1) r = f32[8] reduce(x, one), dimensions={1}, to_apply=multiply"
+        ),
         "to_apply=multiply",
         "to_apply=multiply s = f32[8] add(r, r)",
     ),
     "small update": (
-        module("w = bf16[64] parameter(0) g = bf16[64] parameter(1) c = bf16[64] splat(1e-6) u = bf16[64] multiply(g, c) r = bf16[64] subtract(w, u)"),
+        module(
+            "w = bf16[64] parameter(0) g = bf16[64] parameter(1) c = bf16[64] splat(1e-6) u = bf16[64] multiply(g, c) r = bf16[64] subtract(w, u)"
+        ),
         "subtract",
         "add",
     ),
@@ -85,7 +89,9 @@ def test_the_number_of_iterations_is_kept_and_changes_no_set(tmp_path):
     records = []
     for count in (2, 7):
         report = xla_runner.check(SWITCH, platform="interpreter", iterations=count, record=tmp_path / f"{count}.pb")
-        records.append([[each.value.tobytes() for each in one.arguments] for one in LiteralFile(tmp_path / f"{count}.pb")])
+        records.append(
+            [[each.value.tobytes() for each in one.arguments] for one in LiteralFile(tmp_path / f"{count}.pb")]
+        )
         assert report.iterations == len(records[-1]) == count
     assert records[1][:2] == records[0] and len({tuple(each) for each in records[1]}) == 7
     assert len({which for which, _ in records[1][:3]}) == 3
@@ -115,12 +121,15 @@ def test_steered_sets_have_the_same_bits_everywhere():
     for text in (RELU6, HALVING, SLICE, SQUARE, DEEP, FAULTS["threshold"][0]):
         for [arguments] in sets_of(text, seed=3):
             digest.update(b"".join(each.tobytes() for each in arguments))
-    assert digest.hexdigest()[:16] == "DIGEST"
+    assert digest.hexdigest()[:16] == "550775f2653e298a"
 
 
 def test_a_start_out_of_range_is_an_edge_case():
     # It wraps around where it should clamp.
-    wrong = SLICE.replace("y = f32[4] dynamic-slice(x, at)", "n = s32[] constant(9) m = s32[] remainder(at, n) y = f32[4] dynamic-slice(x, m)")
+    wrong = SLICE.replace(
+        "y = f32[4] dynamic-slice(x, at)",
+        "n = s32[] constant(9) m = s32[] remainder(at, n) y = f32[4] dynamic-slice(x, m)",
+    )
     report = against(SLICE, wrong)
     assert report.verdict == "mismatch" and "only on edge cases (starts out of range)" in report.notes[-1]
     assert against(SLICE, wrong, edge_cases=False, iterations=12).verdict == "match"

@@ -61,6 +61,10 @@ class Reach:
         effects = [operand for flow in graph.flows if flow.opcode in _EFFECTS for operand in flow.operands]
         for output in (*shapes.leaves(graph.result), *effects):
             self._weights[output] = resolution(output.shape.type) ** -2 / (self._power[output] or 1)
+        # A different index or decision changes an output by about its own size, and magnifies nothing.
+        self._of_a_decision = (
+            min((resolution(each.shape.type) for each in shapes.leaves(graph.result)), default=1) ** -2
+        )
         self._sweep(range(len(graph.flows)), self._weights)
 
     def visibility(self, flow: Flow) -> float:
@@ -82,6 +86,8 @@ class Reach:
             weight = weights.get(flow)
             if weight is None or flow in state:
                 continue
+            if not flow.shape.type.is_inexact:
+                weight = min(weight, self._of_a_decision)
             if flow not in self._gains:
                 self._gains[flow] = self._gains_of(flow)
             for operand, gain in zip((*flow.operands, *flow.controls), self._gains[flow], strict=True):
