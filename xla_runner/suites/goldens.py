@@ -128,7 +128,7 @@ def _attempt(golden: Golden, given: Mapping[str, Any], action: Callable[[Manifes
 def _has_changed(golden: Golden, module: Module, stored: Manifest) -> bool:
     # The same bytes are the same module, even if another jaxlib converts them differently.
     return (
-        bool(stored.fingerprint)
+        stored.fingerprint is not None
         and stored.module_sha256 != _sha256(golden.module)
         and not has_fingerprint(module, stored.fingerprint)
     )
