@@ -42,7 +42,10 @@ def read(
             signature = mlir_describing.signature(main)
             if asks_first or any(each["type"].get("unbounded") or each["constant"] for each in signature):
                 return {"signature": signature, "assertions": _assertions(ops)}
-        return {"entry": entry, **_prepared(module, main, ops)}
+        try:
+            return {"entry": entry, **_prepared(module, main, ops)}
+        except RecursionError:
+            raise ValueError("its regions or types are nested too deeply") from None
 
 
 def _prepared(module: Any, main: Any, ops: Sequence[Any]) -> dict[str, Any]:
