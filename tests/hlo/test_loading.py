@@ -48,10 +48,8 @@ def test_each_way_of_saving_a_jax_program(program):
 @pytest.mark.parametrize(
     ("flags", "best", "replays"),
     [
-        # The text dump elides the program's constants.
         ("", "module.mlir", False),
-        ("--xla_dump_large_constants", "before_optimizations.txt", False),
-        ("--xla_dump_hlo_as_proto --xla_dump_compress_protos", "before_optimizations.hlo.pb.gz", False),
+        ("--xla_dump_hlo_as_proto --xla_dump_compress_protos", "module.mlir", False),
         ("--xla_dump_hlo_snapshots", ".snapshot.", True),
         ("--xla_dump_hlo_unoptimized_snapshots", "unoptimized_snapshot.pb", False),
         ("--xla_dump_hlo_unoptimized_snapshots --xla_dump_hlo_as_proto", "unoptimized_snapshot.pb", False),

@@ -88,12 +88,9 @@ def _looks_like_a_module(path: Path) -> bool:
 
 
 def _unoptimised(compilation: Compilation) -> Path | None:
-    """HLO, unless it has lost something of the user's StableHLO: large constants, or ops that XLA expands."""
-    source = compilation.best(Role.SOURCE)
-    converted = compilation.best(Role.BEFORE) or compilation.best(Role.UNOPTIMISED_SNAPSHOT)
-    if source and converted and (_is_elided(converted) or re.search(rb"\bchlo\.", _readable(source))):
-        return source
-    return converted or source
+    """The user's StableHLO first: in the HLO, XLA has already folded and expanded it, perhaps wrongly."""
+    roles = (Role.SOURCE, Role.BEFORE, Role.UNOPTIMISED_SNAPSHOT)
+    return next(filter(None, map(compilation.best, roles)), None)
 
 
 def _is_elided(path: Path) -> bool:
