@@ -7,6 +7,8 @@ from jaxlib.mlir import ir
 
 from xla_runner.worker import mlir_checks, mlir_describing, mlir_entry, mlir_parsing, mlir_preparing, mlir_values
 from xla_runner.worker import mlir_editing as editing
+from xla_runner.worker.mlir_pieces import exposed as exposed
+from xla_runner.worker.mlir_pieces import piece as piece
 
 # Arguments always arrive in the device's memory and in its default layout.
 _USUAL_PLACEMENT = {"mhlo.layout_mode": "default", "mhlo.memory_kind": "device"}
