@@ -49,7 +49,7 @@ def fingerprint(module: Module) -> str:
     return _digest(computations[module.entry.id], aliases, module.replicas, module.partitions)[:32]
 
 
-def has_fingerprint(module: Module, stored: str) -> bool:
+def has_fingerprint(module: Module, stored: str | None) -> bool:
     """Goldens of StableHLO may hold the fingerprint of XLA's conversion of it."""
     if stored == fingerprint(module):
         return True
