@@ -13,6 +13,7 @@ SECTIONS = {
     "calibration": ("calibration", "cost"),
     "verdicts": ("faults",),
     "functions": ("functions", "accuracy", "expansions"),
+    "coverage": ("mutations", "watching"),
     "diagnosis": ("diagnosis",),
     "reading": ("reading",),
     "libraries": ("gpu_programs", "attention"),
