@@ -19,7 +19,7 @@ _print = click.option("--print", "print_values", is_flag=True, help="Print the a
 @_print
 @flags.coverage
 @click.option("--isolate", is_flag=True, help="Check each distinct piece by itself, so that a model of any size fits.")
-@click.option("--budget", type=float, metavar="SECONDS", help="With --isolate: the time to plan for. Default: 45.")
+@click.option("--budget", type=float, metavar="SECONDS", help="With --isolate: the time to plan for. Default: 30.")
 @flags.suite
 def run(modules: tuple[Path, ...], **options: Any) -> int:
     """Run modules on a platform and on a reference, and compare.

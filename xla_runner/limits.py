@@ -14,7 +14,7 @@ MAX_RANK = 32
 MAX_DEVICES = 512
 DEFAULT_TIMEOUT = 600.0
 # Seconds for all the pieces of one module.
-DEFAULT_BUDGET = 45.0
+DEFAULT_BUDGET = 30.0
 # The file that has a control group's limit, by its controller. Version 2 names none.
 _CGROUP_LIMITS = {"": "memory.max", "memory": "memory.limit_in_bytes"}
 

@@ -2,10 +2,15 @@
 
 import json
 import math
+import mmap
+import os
 import re
 import subprocess
+import tempfile
 import time
+from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from tests.helpers import ROOT, SCRIPTS
 from xla_runner.checking.inputs import Generator, arguments_from
@@ -14,6 +19,8 @@ from xla_runner.literals.formats import LiteralFile
 SHARED = ROOT.parent / "shared"
 MODELS = SHARED / "models"
 PEER_LIMIT = 120
+# Fields of /proc/PID/stat.
+_TICKS, _RESIDENT_PAGES = slice(13, 15), 23
 SCALE_MODELS = ("gemma3_1b_flax_call", "mobilenet_v2")
 
 
@@ -65,24 +72,36 @@ def peer(*words, limit=PEER_LIMIT):
     return json.loads(finished.stdout.splitlines()[-1])
 
 
-def with_peak_memory(*words):
-    """Seconds, the most resident bytes of the command's processes together, and what it printed."""
-    started, peak = time.perf_counter(), 0
-    with subprocess.Popen([SCRIPTS / "xla-runner", *map(str, words)], stdout=subprocess.PIPE, text=True) as process:
+class Usage(NamedTuple):
+    """Of a command's processes together."""
+
+    seconds: float
+    processor_seconds: float
+    peak_bytes: int
+    printed: str
+
+
+def usage_of(*words):
+    started, peak, ticks = time.perf_counter(), 0, {}
+    with (
+        tempfile.TemporaryFile("w+") as output,
+        subprocess.Popen([SCRIPTS / "xla-runner", *map(str, words)], stdout=output) as process,
+    ):
         while process.poll() is None:
-            try:
+            with suppress(OSError):
                 children = Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text().split()
-                peak = max(
-                    peak,
-                    sum(
-                        int(Path(f"/proc/{pid}/statm").read_text().split()[1]) * 4096
-                        for pid in (process.pid, *children)
-                    ),
-                )
-            except OSError:
-                pass
-            time.sleep(0.02)
-        return time.perf_counter() - started, peak, process.stdout.read()
+                stats = {pid: Path(f"/proc/{pid}/stat").read_text().split() for pid in (process.pid, *children)}
+                peak = max(peak, sum(int(each[_RESIDENT_PAGES]) for each in stats.values()) * mmap.PAGESIZE)
+                ticks |= {pid: sum(map(int, each[_TICKS])) for pid, each in stats.items()}
+            time.sleep(0.05)
+        output.seek(0)
+        processor = sum(ticks.values()) / os.sysconf("SC_CLK_TCK")
+        return Usage(time.perf_counter() - started, processor, peak, output.read())
+
+
+def with_peak_memory(*words):
+    used = usage_of(*words)
+    return used.seconds, used.peak_bytes, used.printed
 
 
 def geometric_mean(numbers):

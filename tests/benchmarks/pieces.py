@@ -7,7 +7,7 @@ from collections import Counter
 from pathlib import Path
 
 import xla_runner
-from tests.benchmarks.measuring import SHARED, arguments_of, heading, row, with_peak_memory
+from tests.benchmarks.measuring import SHARED, arguments_of, heading, row, usage_of
 from tests.burying import buried, op
 from tests.helpers import command
 from xla_runner.diagnosis import graphs
@@ -32,27 +32,24 @@ FAULTS = (
 
 
 def every_dump():
-    heading("Every dump", "module", "verdict", "pieces", "sampled", "shrunk", "% checked", "s", "GB")
-    verdicts, shares, times, peaks, exceptions = Counter(), [], [], [], []
+    heading("Every dump", "module", "verdict", "pieces", "sampled", "shrunk", "% checked", "s", "processor s", "GB")
+    verdicts, shares, times, peaks = Counter(), [], [], []
     for path in sorted(Path(os.environ["DUMPS"]).rglob("*.hlo")):
-        seconds, peak, printed = with_peak_memory("run", path, "--isolate", "--json")
+        seconds, processor_seconds, peak, printed = usage_of("run", path, "--isolate", "--json")
         report = json.loads(printed)
         pieces = report["pieces"]
         verdicts[report["verdict"]] += 1
         shares.append(100 * report.get("checked_instructions", 0) / report.get("total_instructions", 1))
-        times.append(seconds)
+        times.append(processor_seconds)
         peaks.append(peak / 1e9)
         fitted = (sum(each[how] for each in pieces) for how in ("sampled", "shrunk"))
-        row(path.stem, report["verdict"], len(pieces), *fitted, shares[-1], seconds, peaks[-1])
+        row(path.stem, report["verdict"], len(pieces), *fitted, shares[-1], seconds, times[-1], peaks[-1])
         for each in pieces:
             if each["verdict"] not in ("match", "rounding"):
                 reasons = [each["report"]["reason"], *(output["reason"] for output in each["report"]["outputs"])]
-                exceptions.append([path.stem, each["name"], each["verdict"], next(filter(None, reasons), "")[:200]])
-    heading("In all", "verdicts", "least % checked", "median s", "most s", "most GB")
+                row(f"its piece {each['name']}", each["verdict"], next(filter(None, reasons), "")[:200])
+    heading("In all", "verdicts", "least % checked", "median processor s", "most", "most GB")
     row(dict(verdicts), min(shares), statistics.median(times), max(times), max(peaks))
-    heading("Pieces that did not pass", "module", "piece", "verdict", "reason")
-    for each in exceptions:
-        row(*each)
 
 
 def faulty_pieces():
