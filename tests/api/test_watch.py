@@ -91,9 +91,10 @@ def test_a_wrong_result_is_found_and_its_line_named():
 
 def test_the_script_s_own_result_counts_and_what_found_no_room_is_no_pass():
     write_files(script_py=FAST_MATH)
-    words = "--platform=interpreter", "--max-disk=0.008", "--json", "--", sys.executable, "script.py"
+    words = "--platform=interpreter", "--max-disk=0.008", "--keep=kept", "--json", "--", sys.executable, "script.py"
     wrong, too_big = reports(command("watch", *words))
     assert wrong["verdict"] == "mismatch" and "the result that execution 2 holds" in " ".join(wrong["notes"])
+    assert command(*wrong["reproduce"].split()[1:]).returncode == 1
     assert too_big["verdict"] == "inconclusive" and "--max-disk" in too_big["reason"]
 
 

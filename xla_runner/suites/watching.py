@@ -137,7 +137,10 @@ class WatchedProgram:
                 (saving.stablehlo_text(case.module) if self._has_tapes else self._program.description.text).encode()
             )
         goldens.write_manifest(golden, loading.load(golden.module), options, len(options.executions))
-        if not Verdict(report.verdict).passes:
+        # A note names an execution only if the script's own result is wrong, and that of a new run is not.
+        if any(str(snapshot) in note for snapshot in options.executions for note in report.notes):
+            report.reproduce = Options().command("compare", golden.record)
+        elif not Verdict(report.verdict).passes:
             again = replace(options, inputs=golden.record, iterations=None, recorded_on=None)
             report.reproduce = again.command("run", golden.module)
         return report
