@@ -3,7 +3,7 @@
 import numpy as np
 
 import xla_runner
-from tests import function_calls, precise
+from tests import function_calls, precise, special_programs
 from tests.benchmarks.measuring import heading, row
 from tests.helpers import hlo
 from tests.verdicts.judge import Judge
@@ -86,6 +86,23 @@ def expansions(count=2000):
         )
         for name in names:
             row(name, *(_not_passing(name, element, sizes) for element in elements))
+    _through_jax()
+
+
+def _through_jax():
+    dtypes, verdicts = ("float32", "float64", "bfloat16", "float16"), ("match", "rounding", "inconclusive", "mismatch", "error")
+    heading("JAX's special functions, distributions and draws on XLA:CPU, with their gradients", "type", *verdicts, "not passed")
+    for dtype in dtypes:
+        found = {}
+        for name in (*special_programs.FUNCTIONS, *special_programs.DRAWS):
+            try:
+                text, arguments = special_programs.lowered(name, np.dtype(dtype))
+            except TypeError:
+                # JAX does not have it in this type.
+                continue
+            found[name] = xla_runner.check(text, inputs=[arguments]).verdict
+        others = [name for name, verdict in found.items() if verdict not in verdicts[:2]]
+        row(dtype, *(list(found.values()).count(each) for each in verdicts), ", ".join(others))
 
 
 def _not_passing(name, element, sizes):

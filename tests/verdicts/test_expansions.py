@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 
 import xla_runner
+from tests import special_programs
 from tests.function_calls import as_mlir, as_module, ordinary_operands
-from tests.helpers import array, hlo
+from tests.helpers import array, assert_passes, hlo
 from tests.verdicts.judge import Judge, changed, with_element
 
 LOSSY = {
@@ -72,3 +73,9 @@ def test_a_saturated_tanh_hides_nothing_behind_it():
     judge = Judge(module, array(np.linspace(9, 15, 256), "bf16"))
     assert judge.passes(judge.on_xla())
     assert judge.verdict(with_element(judge.reference, 100, 1.1)) == "mismatch"
+
+
+@pytest.mark.parametrize("name", ["poisson.pmf", "betaln", "random.normal"])
+def test_jax_programs_that_are_built_on_expansions_pass(name):
+    text, arguments = special_programs.lowered(name, np.float32)
+    assert_passes(text, inputs=[arguments])
