@@ -122,6 +122,7 @@ class _Frame:
         per_byte = max(8 // width, 1)
         raw = np.frombuffer(self._take(-(-shape.nbytes // per_byte)), np.uint8)
         if per_byte > 1:
-            raw = (raw[:, None] >> np.arange(0, 8, width, dtype=np.uint8)).ravel()[: shape.size]
+            shifted = raw[:, None] >> np.arange(0, 8, width, dtype=np.uint8)
+            raw = shifted.ravel()[: shape.size] & ((1 << width) - 1)
         array = shapes.from_physical(types.from_bytes(raw.copy(), shape.type), shape)
         return codec.crop(array, sizes, shape) if shape.dynamic else array
