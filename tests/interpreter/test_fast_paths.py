@@ -6,8 +6,9 @@ import numpy as np
 import pytest
 
 from tests.helpers import assert_same, binary, evaluate, hlo
+from xla_runner.hlo import loading
 from xla_runner.interpreter.numerics import cast
-from xla_runner.interpreter.ops import convolution
+from xla_runner.interpreter.ops import convolution, subcomputations
 from xla_runner.interpreter.ops.windows import Slide
 from xla_runner.literals import types
 
@@ -50,3 +51,14 @@ def test_a_convolution_by_phases_is_the_one_with_zeros():
             assert_same(convolution._convolver_by_phases(axes)(lhs, kernel), convolution._convolver(axes)(lhs, kernel))
             tried += 1
     assert tried > 80
+
+
+def test_a_comparator_that_broadcasts_and_reshapes_scalars_runs_on_whole_arrays():
+    less = """less { a = s32[] parameter(0) b = s32[] parameter(1) c = s32[] constant(3) mask = s32[] broadcast(c), dimensions={}
+      same = s32[] reshape(a) again = s32[] broadcast(b), dimensions={} p = s32[] and(same, mask) q = s32[] and(again, mask)
+      y = pred[] compare(p, q), direction=LT }"""
+    module = loading.load(
+        hlo("x = s32[4] parameter(0) y = s32[4] sort(x), dimensions={0}, is_stable=true, to_apply=less", less)
+    )
+    assert subcomputations.is_elementwise(module, module.proto.computations[0])
+    assert evaluate(module, np.int32([7, 2, 4, 5])).tolist() == [4, 5, 2, 7]

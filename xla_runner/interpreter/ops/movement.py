@@ -66,7 +66,9 @@ def broadcast(b: Builder, x: Val, dims: Dims, axes: Sequence[int]) -> Val:
 
 @rule("broadcast")
 def _broadcast(b: Lowering, op: Op, x: Val) -> Val:
-    return broadcast(b, stored_as(b, x, op), op.dims, list(op.proto.dimensions))
+    x = stored_as(b, x, op)
+    # While a computation is mapped, its scalars are whole arrays.
+    return x if b.mapping else broadcast(b, x, op.dims, list(op.proto.dimensions))
 
 
 def reshape(b: Builder, x: Val, dims: Dims) -> Val:
@@ -82,7 +84,8 @@ def reshape(b: Builder, x: Val, dims: Dims) -> Val:
 
 @rule("reshape")
 def _reshape(b: Lowering, op: Op, x: Val) -> Val:
-    return reshape(b, stored_as(b, x, op), op.dims)
+    x = stored_as(b, x, op)
+    return x if b.mapping else reshape(b, x, op.dims)
 
 
 @rule("transpose")

@@ -24,6 +24,7 @@ MONOIDS: dict[str, np.ufunc] = {
     "or": np.bitwise_or,
     "xor": np.bitwise_xor,
 }
+_KEEP_A_SCALAR = ("parameter", "bitcast", "broadcast", "reshape")
 
 
 def monoid_of(computation: Computation, element: ElementType) -> str | None:
@@ -71,7 +72,7 @@ def identity_of(opcode: str, dtype: np.dtype[Any]) -> Any:
 
 def is_elementwise(module: Module, computation: Computation) -> bool:
     return all(
-        (acts_on_elements(each) or each.opcode in ("parameter", "bitcast"))
+        (acts_on_elements(each) or each.opcode in _KEEP_A_SCALAR)
         and not any(leaf.dims for leaf in shapes.leaves(shape_of(each)))
         and all(is_elementwise(module, callee) for callee in module.called(each))
         for each in computation.instructions
