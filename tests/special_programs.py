@@ -22,7 +22,10 @@ def _drawing(draw):
 
 def _each(module, kinds, names, method=None):
     found = {name: getattr(module, name) for name in names.split()}
-    return {f"{name}.{method}" if method else name: (getattr(each, method) if method else each, kinds) for name, each in found.items()}
+    return {
+        f"{name}.{method}" if method else name: (getattr(each, method) if method else each, kinds)
+        for name, each in found.items()
+    }
 
 
 FUNCTIONS = {
@@ -58,7 +61,10 @@ DRAWS = {
     "random.dirichlet": (lambda key, a: random.dirichlet(key, a, dtype=a.dtype), "p"),
     "random.t": (lambda key, df: random.t(key, df + 1, df.shape, df.dtype), "p"),
     "random.poisson": (lambda key, rate: rate * random.poisson(key, jax.lax.stop_gradient(rate)), "p"),
-    "random.binomial": (lambda key, n, p: p * random.binomial(key, *jax.lax.stop_gradient((n, p)), dtype=p.dtype), "nu"),
+    "random.binomial": (
+        lambda key, n, p: p * random.binomial(key, *jax.lax.stop_gradient((n, p)), dtype=p.dtype),
+        "nu",
+    ),
 }
 
 
@@ -72,7 +78,11 @@ def lowered(name, dtype, count=200, seed=0):
     varied = [len(key) + at for at, kind in enumerate(kinds) if kind in "rpu"][-1 if name == "betainc" else 0 :]
 
     def with_gradients(*given):
-        gradients = jax.grad(lambda *each: (function(*each) * jnp.arange(1, 2, 1 / count, dtype)).sum(), varied) if varied else None
+        gradients = (
+            jax.grad(lambda *each: (function(*each) * jnp.arange(1, 2, 1 / count, dtype)).sum(), varied)
+            if varied
+            else None
+        )
         return function(*given), *(gradients(*given) if gradients else ())
 
     with jax.enable_x64(np.dtype(dtype) == np.float64):

@@ -90,8 +90,16 @@ def expansions(count=2000):
 
 
 def _through_jax():
-    dtypes, verdicts = ("float32", "float64", "bfloat16", "float16"), ("match", "rounding", "inconclusive", "mismatch", "error")
-    heading("JAX's special functions, distributions and draws on XLA:CPU, with their gradients", "type", *verdicts, "not passed")
+    dtypes, verdicts = (
+        ("float32", "float64", "bfloat16", "float16"),
+        ("match", "rounding", "inconclusive", "mismatch", "error"),
+    )
+    heading(
+        "JAX's special functions, distributions and draws on XLA:CPU, with their gradients",
+        "type",
+        *verdicts,
+        "not passed",
+    )
     for dtype in dtypes:
         found = {}
         for name in (*special_programs.FUNCTIONS, *special_programs.DRAWS):

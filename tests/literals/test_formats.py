@@ -244,6 +244,7 @@ def test_our_schemas_are_xlas_and_load_beside_them():
         ("f6e2m3fn", [0x04, 0x08, 0x34], [0.5, 1, -3]),
         ("f4e2m1fn", [0x21, 0x0D], [0.5, 1, -3]),
         ("s2", [0x31], [1, 0, -1]),
+        ("pred", [0x06], [0, 1, 1, 0]),
     ],
 )
 def test_a_byte_of_a_framed_snapshot_holds_whole_elements(element, packed, values):

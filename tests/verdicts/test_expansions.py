@@ -48,6 +48,13 @@ def test_an_answer_with_no_correct_digit_is_a_mismatch(name, element, operands, 
     assert judge.verdict(with_element(judge.reference, 1, wrong)) == "mismatch"
 
 
+@pytest.mark.parametrize("name", ["acos", "digamma"])
+def test_iree_passes_at_ordinary_arguments(name):
+    pytest.importorskip("iree.compiler")
+    operands = ordinary_operands(name, "f32", 500)
+    assert_passes(as_mlir(name, *operands), inputs=[operands], platform="iree")
+
+
 def test_digamma_of_zero_is_an_infinity_or_nan():
     x = array([0, 1, 2], "f32")
     judge = Judge(as_module("digamma", x), x)

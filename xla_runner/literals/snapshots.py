@@ -123,6 +123,6 @@ class _Frame:
         raw = np.frombuffer(self._take(-(-shape.nbytes // per_byte)), np.uint8)
         if per_byte > 1:
             shifted = raw[:, None] >> np.arange(0, 8, width, dtype=np.uint8)
-            raw = shifted.ravel()[: shape.size] & ((1 << width) - 1)
+            raw = shifted.ravel()[: shape.size] & np.uint8((1 << width) - 1)
         array = shapes.from_physical(types.from_bytes(raw.copy(), shape.type), shape)
         return codec.crop(array, sizes, shape) if shape.dynamic else array

@@ -126,6 +126,10 @@ _ON_COMPLEX = {
     # They have a branch cut.
     **_each("acos acosh asin asinh atanh cbrt log log-plus-one log2 power rsqrt sqrt chlo.atan", _UNKNOWN),
 }
+# The gamma family takes one in its reflection formula.
+_TAKE_AN_ANGLE = ("cosine", "sine", "tan", "digamma", "lgamma", "polygamma")
+# It has a short polynomial for the arc tangent, and takes powers and roots through logarithms.
+_COARSE_ON_IREE = ("acos", "asin", "atan", "atan2", "cbrt", "polygamma", "power", "zeta")
 # By patterns of their targets.
 CUSTOM_CALLS = {
     **_each(
@@ -166,14 +170,13 @@ def of_opcode(opcode: str, operand: ElementType) -> Behaviour:
     return OPCODES.get(opcode, _UNKNOWN)
 
 
-def accuracies(opcode: str, element: ElementType, hardware: Hardware) -> tuple[Accuracy | None, Accuracy]:
-    """That with which an elementwise op reads its operand, if it loses digits there, and that of its result."""
-    accuracy = of_opcode(opcode, element).accuracy
+def accuracies(function: str, element: ElementType, hardware: Hardware) -> tuple[Accuracy | None, Accuracy]:
+    """That with which an op or a CHLO function reads its last operand, if it loses digits there, and its result's."""
+    accuracy = (of_opcode(function, element) if function in OPCODES else _APPROXIMATES).accuracy
     if Hardware.IREE not in hardware:
         return None, accuracy
-    # It takes powers and roots through logarithms.
-    of_operand = Accuracy.ANGLE if opcode in ("sine", "cosine", "tan") else None
-    return of_operand, Accuracy.COARSE if opcode in ("atan2", "cbrt", "power") else accuracy
+    of_operand = Accuracy.ANGLE if function in _TAKE_AN_ANGLE else None
+    return of_operand, Accuracy.COARSE if function in _COARSE_ON_IREE else accuracy
 
 
 def only_moves(opcode: str) -> bool:

@@ -70,6 +70,9 @@ def _function(b: Lowering, op: Op, *operands: Val) -> Tree:
     require(len(operands) == FUNCTIONS[name].operands, "it has the wrong number of operands")
     element = operands[0].type
     inputs = widened(b, operands, element)
+    of_operand, accuracy = behaviour.accuracies(name, element, b.numerics.hardware)
+    if of_operand:
+        inputs[-1] = b.rounded(element, (), inputs[-1], of_operand).var
     result = b.elementwise(_kernel_of(name, element), inputs, inputs[0].dtype)
     result = with_error(b, result, inputs, expansions.radius_of(name, element))
     if b.numerics.sampled and name in ("digamma", "polygamma"):
@@ -79,7 +82,6 @@ def _function(b: Lowering, op: Op, *operands: Val) -> Tree:
             [result, inputs[-1]],
             result.dtype,
         )
-    accuracy = behaviour.of_custom_call(op.proto.custom_call_target).accuracy
     return shapes.unflatten(op.shape, [b.rounded(element, common_dims(operands), result, accuracy)])
 
 
