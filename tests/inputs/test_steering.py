@@ -50,6 +50,8 @@ FAULTS = {
         "subtract",
         "add",
     ),
+    "negative divisor": (module(f"{X} {Y} d = f32[64] copy(y) r = f32[64] divide(x, d)"), "copy", "abs"),
+    "saturation": (module(f"{X} c = f32[64] splat(1e6) h = f32[64] multiply(x, c) r = f32[64] tanh(h)"), "1e6", "2e6"),
     "every 250th step": (
         module(
             """n = s32[] parameter(0) c = s32[] constant(250) z = s32[] constant(0) m = s32[] remainder(n, c)
@@ -121,7 +123,7 @@ def test_steered_sets_have_the_same_bits_everywhere():
     for text in (RELU6, HALVING, SLICE, SQUARE, DEEP, FAULTS["threshold"][0]):
         for [arguments] in sets_of(text, seed=3):
             digest.update(b"".join(each.tobytes() for each in arguments))
-    assert digest.hexdigest()[:16] == "550775f2653e298a"
+    assert digest.hexdigest()[:16] == "ecd07fcbdcfed43b"
 
 
 def test_a_start_out_of_range_is_an_edge_case():
@@ -144,6 +146,12 @@ def test_a_large_integer_is_an_edge_case():
     assert against(SQUARE, wrong, edge_cases=False).verdict == "match"
 
 
+@pytest.mark.parametrize("seed", range(6))
+def test_a_tiny_array_gets_large_integers_until_one_overflows(seed):
+    right = module("x = s32[] parameter(0) y = s32[] multiply(x, x) r = s32[] abs(y)")
+    assert against(right, right.replace("abs(y)", "copy(y)"), seed=seed).verdict == "mismatch"
+
+
 def test_a_plain_mismatch_is_not_called_an_edge_case():
     report = against(SQUARE, SQUARE.replace("s32[16] multiply", "s32[16] add"), iterations=3)
     assert (report.failed_iterations, list(report.notes)) == (3, [])
@@ -156,7 +164,7 @@ def test_default_sets_are_finite_and_keep_divisors_and_shifts_in_range():
         finite = pred[64] is-finite(x) r = (s32[64], pred[64], pred[64]) tuple(shifted, none, finite)"""
     )
     for [(x, _, divisors, shifts)] in sets_of(text):
-        assert np.isfinite(x).all() and divisors.min() > 0 and 0 <= shifts.min() <= shifts.max() < 32
+        assert np.isfinite(x).all() and not np.isin(divisors, (0, -1)).any() and 0 <= shifts.min() <= shifts.max() < 32
 
 
 def test_a_large_module_gets_one_set_unless_much_of_it_is_missed():

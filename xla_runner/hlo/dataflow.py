@@ -40,12 +40,23 @@ class Flow:
             flow = flow.operands[0]
         return flow
 
+    @property
+    def leaves_a_loop(self) -> bool:
+        """Whether this is a part of a loop's state after the last trip."""
+        return (
+            self.opcode == "copy"
+            and self.operands[0].instruction is self.instruction
+            and self.operands[0].opcode == EITHER
+        )
+
     @cached_property
     def number(self) -> float | None:
         """The value of every element, if that is a real constant."""
         origin = self.origin
         if origin.opcode != "constant" or origin.shape.size != 1 or origin.shape.type.kind in ("complex", "token"):
             return None
+        if origin is not self:
+            return origin.number
         return float(shapes.leaves(codec.from_proto(origin.instruction.literal))[origin.position].item())
 
 

@@ -125,6 +125,8 @@ class Aim:
             return {flow: Patch(low, high, share if flow.shape.size > 1 else 1)}
         if flow.shape.type.kind == "pred":
             return self.truth(flow, low + high > 0, share)
+        if opcode == EITHER and flow.shape.type.is_integer and operands[0] not in self._movable and flow.controls:
+            return self._counted_up_to(flow, low)
         if opcode in _PICKS or opcode in _NEARLY_SAME or opcode == "and":
             return self.into(self._one_of(operands[:1]) or operands[-1], low, high, share)
         if opcode in ("select", "maximum", "minimum", "concatenate", "clamp", "dynamic-update-slice"):
@@ -143,6 +145,12 @@ class Aim:
         if opcode in ("reduce", "reduce-window"):
             return self._into_reduced(flow, low, high)
         return self._into_binary(flow, low, high, share) if len(operands) == 2 else {}
+
+    def _counted_up_to(self, counter: Flow, value: float) -> Change:
+        """A loop's counter gets to a value if its limit lies beyond that."""
+        test = counter.controls[0]
+        limits = self._moving(each for each in test.operands if each is not counter) if test.opcode == "compare" else []
+        return self.into(limits[0], value + 3, value + 3) if limits else {}
 
     def _into_magnitude(self, flow: Flow, low: float, high: float, share: float) -> Change:
         if high < 0:

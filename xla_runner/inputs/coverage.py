@@ -15,7 +15,7 @@ from xla_runner.inputs.goals import REQUIRED, Facet, Goal, Goals
 from xla_runner.inputs.observations import Observations, Places
 from xla_runner.inputs.reach import Reach
 from xla_runner.interpreter.devices import Host
-from xla_runner.interpreter.program import Program
+from xla_runner.interpreter.program import Program, without_collection
 from xla_runner.interpreter.watching import Sightings, Watch
 from xla_runner.literals.shapes import Value
 from xla_runner.platforms.base import Arguments, Pending, Settings
@@ -69,7 +69,7 @@ class WatchedInterpreter(InterpreterExecutable):
         program = self.program
         sightings = [Sightings(self._watch, most_trips) for _ in arguments]
         result = program.run(arguments, self._limit, hosts, sightings=sightings)
-        with np.errstate(all="ignore"):
+        with np.errstate(all="ignore"), without_collection():
             observations = Observations(self._places, sightings)
             reach = Reach(self.goals.graph, observations)
             return Run(arguments, result, Reading(observations, reach, self.goals.unmet(observations, reach)))
@@ -123,7 +123,7 @@ def gaps(flows: Collection[Flow], unmet: Collection[Goal]) -> list[Goal]:
         if goal.facet in REQUIRED:
             causes.setdefault(goal.flow, goal)
     # Of an op with several results, as of an argmax, a program may use only one.
-    used = {(flow.path, flow.instruction.id) for flow in flows if flow not in causes}
+    used = {(flow.path, flow.instruction.id) for flow in flows if flow not in causes and not flow.leaves_a_loop}
     by_name: dict[str, Goal] = {}
     for flow in flows:
         if flow in causes and (flow.path, flow.instruction.id) not in used:

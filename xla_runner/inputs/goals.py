@@ -32,6 +32,7 @@ class Facet(Enum):
     LOW_INDEX = "no index is in the lower half of its range"
     HIGH_INDEX = "no index is in the upper half of its range"
     VARIED = "its values are zero or all the same"
+    RESPONDS = "it is saturated"
     # Steering tries for the rest too, but an instruction counts as exercised without them.
     CLEAN = "some of this output is NaN or infinite"
     CLEAR = "only a large change here shows"
@@ -43,6 +44,7 @@ class Facet(Enum):
     NEAR = "no value lies close to its constant"
     REPEATS = "the values that it orders all differ"
     HALFWAY = "it never rounds a half"
+    NEGATIVE_DIVISOR = "it never divides by a negative number"
     WIDE = "its operand stays in a narrow range"
 
     # The default hashes the name, in Python.
@@ -66,6 +68,15 @@ _STAIRS = (*_ROUNDINGS, "floor", "ceil")
 _STEPS_OF_A_STAIR = 4
 # Near zero, these are hard to tell from a straight line and from each other.
 _CURVES = ("tanh", "logistic", "erf", "sine", "cosine", "exponential", "exponential-minus-one", "log-plus-one")
+# The results at which they end up. In a softmax, the largest element always gives 1.
+SATURATING = {
+    "tanh": (-1, 1),
+    "erf": (-1, 1),
+    "logistic": (0, 1),
+    "exponential": (0, 1),
+    "exponential-minus-one": (-1,),
+}
+_NEARLY_SATURATED = 1e-4
 _BENDS_FROM = 0.25
 _EXACT = REARRANGING | {"slice", "dynamic-slice", "gather", "concatenate", "negate", "abs", "convert"}
 _REPEATED_SHARE = 0.25
@@ -85,6 +96,8 @@ class Goals:
     def _counts(self, flow: Flow) -> bool:
         if flow in self.loops or flow.opcode == "branch":
             return flow.position == 0
+        if flow.leaves_a_loop:
+            return flow.shape.type.is_inexact and flow.shape.size > 0
         is_data = flow.opcode in ("parameter", "constant", "copy", EITHER) or flow.number is not None
         return not is_data and flow.shape.type is not TOKEN and flow.shape.size > 0 and flow not in self.graph.elided
 
@@ -98,7 +111,7 @@ class Goals:
         if opcode == "branch":
             yield from (Goal(flow, Facet.BRANCH, at) for at in range(len(flow.instruction.called_computation_ids)))
             return
-        if flow not in self.varying or opcode in REARRANGING:
+        if flow not in self.varying or (opcode in REARRANGING and not flow.leaves_a_loop):
             return
         if element.is_inexact:
             yield Goal(flow, Facet.FINITE)
@@ -129,6 +142,14 @@ class Goals:
             yield Facet.REPEATS
         elif opcode in _ROUNDINGS and self._is_exact(operands[0]):
             yield Facet.HALFWAY
+        if opcode in SATURATING and element.kind == "float" and flow.shape.size > 1:
+            yield Facet.RESPONDS
+        if (
+            opcode in ("divide", "remainder")
+            and element.kind in ("float", "signed")
+            and operands[1].origin.opcode == "parameter"
+        ):
+            yield Facet.NEGATIVE_DIVISOR
         if _needs_width(flow):
             yield Facet.WIDE
 
@@ -205,6 +226,11 @@ class Goals:
             return observations.trips(self.loops[flow]) % 2 > 0
         if facet is Facet.BRANCH:
             return observations.branch_ran(flow, which)
+        if facet is Facet.RESPONDS:
+            distances = np.abs(observations.sample(flow)[:, None] - SATURATING[flow.opcode])
+            return bool((distances > np.abs(SATURATING[flow.opcode]) * _NEARLY_SATURATED).all(1).any())
+        if facet is Facet.NEGATIVE_DIVISOR:
+            return observations.seen[flow.operands[1]].low < 0
         if facet is Facet.TIE:
             return observations.has_ties(flow)
         if facet in (Facet.LOW_INDEX, Facet.HIGH_INDEX):

@@ -64,12 +64,7 @@ class Places:
                 path, body = in_body[flow]
                 site = path, parameters(body)[0].id
             variables = watch.values.get(site, ())
-            is_loop_result = (
-                flow.opcode == "copy"
-                and flow.operands[0] in in_body
-                and flow.operands[0].instruction is flow.instruction
-            )
-            if flow.position < len(variables) and (is_loop_result or flow.opcode not in REARRANGING):
+            if flow.position < len(variables) and (flow.leaves_a_loop or flow.opcode not in REARRANGING):
                 self._place(flow, variables[flow.position])
         # The sums that can be told from their own rounding errors, with how many terms each has.
         self.sums = {
@@ -211,7 +206,10 @@ class Observations:
 
 
 def _joined(samples: Sequence[Any]) -> Array:
-    joined = samples[0] if len(samples) == 1 else np.concatenate(samples)
+    if type(samples[0]) is tuple:
+        joined = np.array(samples).ravel()
+    else:
+        joined = samples[0] if len(samples) == 1 else np.concatenate(samples)
     if joined.dtype.kind == "c":
         return joined.astype(np.complex128).view(np.float64)
     result: Array = joined.astype(np.float64)

@@ -11,17 +11,18 @@ from xla_runner.hlo.dataflow import Flow
 from xla_runner.inputs.aiming import Aim, coarse, power_of_two, terms_in
 from xla_runner.inputs.constraints import DOMAINS
 from xla_runner.inputs.coverage import Reading
-from xla_runner.inputs.goals import CLEAR_FROM, REQUIRED, Facet, Goal, Goals, near_threshold
+from xla_runner.inputs.goals import CLEAR_FROM, REQUIRED, SATURATING, Facet, Goal, Goals, near_threshold
 from xla_runner.inputs.needs import INF, Need
 from xla_runner.inputs.recipes import Change, Grid, Patch, Recipe, Scale, Step
 
 # A way to a change, which is tried with each choice of operands.
 Way: TypeAlias = Callable[[Aim], Change]
 
-_SATURATING = ("tanh", "logistic", "erf", "exponential", "exponential-minus-one")
 # Factors for all weights at once. The first makes up for a ReLU, and the fourth for a sigmoid.
 _GAINS = (math.sqrt(2), 1.1875, 2.0, 4.0, 8.0)
 _SMALLEST_FAN_IN = 4
+# Dividing the lowest integer by -1 overflows.
+_MILDEST_DIVISOR = 2
 _LONGEST_PATH = 400
 _LEVELS_OF_A_GRID = 4
 
@@ -67,7 +68,7 @@ class Proposer:
         if facet in (Facet.REACHES, Facet.CLEAR):
             return self._ways_to_reach(flow, reading)
         if facet in (Facet.TRUE, Facet.FALSE):
-            return _ways_to_truth(flow, facet is Facet.TRUE)
+            return _ways_to_truth(flow, facet is Facet.TRUE) + self._ways_to_grow(flow)
         if facet in (Facet.TRIP, Facet.SECOND_TRIP, Facet.ODD_TRIPS):
             return _ways_to_trips(self._goals.loops[flow].proceeds, facet is not Facet.TRIP)
         if facet is Facet.BRANCH:
@@ -76,7 +77,7 @@ class Proposer:
                 return _ways_to_truth(selector, (which == 0) == (operands[0].shape.type.kind == "pred"))
             return [partial(Aim.into, flow=selector, low=which, high=which)]
         if facet is Facet.OPERAND:
-            return _ways_to_pick(flow, which)
+            return _ways_to_pick(flow, which) + self._ways_to_grow(flow)
         if facet in (Facet.NEGATIVE, Facet.POSITIVE):
             far = (coarse(seen[operands[0]].magnitude) or 1) * (1 if facet is Facet.POSITIVE else -1)
             return [lambda aim: aim.into(operands[0], min(far / 8, far), max(far / 8, far), _share(flow))]
@@ -86,6 +87,10 @@ class Proposer:
             return [lambda aim: aim.into(index, low, high, _share(index))]
         if facet is Facet.TIE:
             return [lambda aim: aim.ordered(operands[0], operands[1], 0, _share(flow))]
+        if facet is Facet.NEGATIVE_DIVISOR:
+            most = coarse(seen[operands[1]].magnitude)
+            least = most / 4 if flow.shape.type.is_inexact else _MILDEST_DIVISOR
+            return [lambda aim: aim.into(operands[1], -most, -least, _share(operands[1]))]
         if facet is Facet.NEAR:
             return _ways_to_band(*near_threshold(goal), reading)
         if facet in (Facet.REPEATS, Facet.HALFWAY):
@@ -98,18 +103,41 @@ class Proposer:
     def _ways_to_vary(self, flow: Flow, reading: Reading) -> Iterator[Way]:
         seen, operand = reading.observations.seen, flow.operands[0]
         size, wanted = seen[operand].magnitude, self._goals.wide_enough(flow, seen)
-        if self._goals.multiplies(flow):
-            yield from _ways_to_near_one(flow)
-        elif size and wanted and size < wanted:
+        if self._goals.multiplies(flow) or flow.leaves_a_loop:
+            yield from self._ways_to_keep_size(flow, reading)
+        elif size and size < wanted:
             yield lambda aim: aim.scaled(operand, 4 * wanted / size)
             yield lambda aim: aim.into(operand, wanted, 4 * wanted, _share(flow))
-        elif size and not any(seen[each].is_uniform for each in flow.operands if each in self._movable):
-            # It is here that values which differed become the same: they saturate, underflow or are swallowed.
-            if flow.opcode in _SATURATING:
-                yield lambda aim: aim.scaled(operand, 2 / size)
-            elif flow.shape.type.is_inexact:
-                largest = max(seen[each].magnitude for each in flow.operands)
-                yield lambda aim: aim.scaled(flow, max(largest, 1) / size if largest > size else 1 / size)
+        elif size and flow.opcode in SATURATING:
+            yield lambda aim: aim.scaled(operand, 2 / size)
+            yield lambda aim: aim.into(operand, -2, 2)
+        elif (
+            size
+            and flow.shape.type.is_inexact
+            and not any(seen[each].is_uniform for each in flow.operands if each in self._movable)
+        ):
+            # It is here that values which differed become the same: they underflow, or are swallowed.
+            largest = max(seen[each].magnitude for each in flow.operands)
+            yield lambda aim: aim.scaled(flow, max(largest, 1) / size if largest > size else 1 / size)
+
+    def _ways_to_keep_size(self, flow: Flow, reading: Reading) -> Iterator[Way]:
+        """For a long product, or a loop's state, that vanishes or overflows."""
+        if not flow.leaves_a_loop:
+            yield from _ways_to_near_one(flow.operands[0], terms_in(flow), reading)
+            return
+        [state] = flow.operands
+        following = state.operands[1]
+        if following.opcode == "multiply" and state in following.operands:
+            [loop] = (each for each in self._goals.graph.loops if state in each.state)
+            factors = following.operands[following.operands[0] is state]
+            yield from _ways_to_near_one(factors, max(reading.observations.trips(loop), 1), reading)
+        vanishes = reading.observations.seen[flow].finite == 1
+        yield from (partial(self._with_gain, gain if vanishes else 1 / gain) for gain in _GAINS)
+
+    def _ways_to_grow(self, flow: Flow) -> list[Way]:
+        """Where layers share their weights, scaling one layer's enough would scale the last far too much."""
+        is_limit = any(each.number for each in flow.origin.operands)
+        return [partial(self._with_gain, gain) for gain in _GAINS[2:4] if is_limit]
 
     def _ways_to_finite(self, flow: Flow, reading: Reading) -> Iterator[Way]:
         seen, visited = reading.observations.seen, {flow}
@@ -119,6 +147,8 @@ class Proposer:
             flow = min(spoiled, key=lambda each: seen[each].finite)
             visited.add(flow)
         culprit = flow
+        for loop_result in (each for each in self._goals.graph.flows if each in visited and each.leaves_a_loop):
+            yield from self._ways_to_keep_size(loop_result, reading)
         if culprit.opcode in DOMAINS or culprit.opcode in ("power", "divide"):
             low, high = DOMAINS.get(culprit.opcode, (0, INF))
             operand = culprit.operands[culprit.opcode == "divide"]
@@ -127,7 +157,7 @@ class Proposer:
             if high < INF:
                 yield lambda aim: aim.scaled(operand, 0.5 / (seen[operand].magnitude or 1))
         elif self._goals.multiplies(culprit):
-            yield from _ways_to_near_one(culprit)
+            yield from self._ways_to_keep_size(culprit, reading)
         elif culprit.operands:
             largest = max(culprit.operands, key=lambda each: seen[each].magnitude * (each in self._movable))
             yield lambda aim: aim.scaled(largest, 1 / max(seen[largest].magnitude, 4))
@@ -148,7 +178,7 @@ class Proposer:
         operand, user = path[position], path[position + 1]
         if user.opcode in ("add", "subtract") and kept < 0.25:
             yield from _ways_to_balance(operand, user.operands[user.operands[0] is operand], reading)
-        elif user.opcode in _SATURATING:
+        elif user.opcode in SATURATING:
             yield lambda aim: aim.scaled(operand, 1 / (seen[operand].magnitude or 1))
         if self._weights and (kept or user.controls):
             yield from (partial(self._with_gain, gain) for gain in _GAINS)
@@ -220,13 +250,12 @@ def _ways_to_balance(small: Flow, large: Flow, reading: Reading) -> list[Way]:
     return [lambda aim: aim.scaled(small, ratio), lambda aim: aim.scaled(large, 1 / ratio)]
 
 
-def _ways_to_near_one(product: Flow) -> list[Way]:
-    """Factors whose product neither vanishes nor overflows."""
-    factors, count = product.operands[0], terms_in(product)
-    if product.shape.type.is_integer:
+def _ways_to_near_one(factors: Flow, count: float, reading: Reading) -> list[Way]:
+    """So many factors, whose product is to neither vanish nor overflow."""
+    if factors.shape.type.is_integer:
         return [lambda aim: aim.into(factors, 1, 1, max(1 - 4 / count, 0.5))]
-    width = power_of_two(min(2 / math.sqrt(count), 0.5))
-    return [lambda aim: aim.into(factors, 1 - width, 1 + width), lambda aim: aim.scaled(factors, 2)]
+    width, size = power_of_two(min(2 / math.sqrt(count), 0.5)), math.sqrt(reading.observations.seen[factors].power)
+    return [lambda aim: aim.into(factors, 1 - width, 1 + width), lambda aim: aim.scaled(factors, 1.5 / (size or 1))]
 
 
 def _mild(step: Step, leaf: Flow) -> Step:
@@ -246,6 +275,7 @@ def _fitted(step: Step, leaf: Flow, need: Need, decides_trips: bool) -> Step | N
         return step if is_free and not need.columns and not need.strict else None
     element, need = leaf.shape.type, need.for_all_columns()
     low, high = max(math.ceil(step.low), element.lowest), min(math.floor(step.high), element.highest)
-    if need.strict:
+    is_negative_divisor = (need.low, need.high) == (1, INF) and high <= -_MILDEST_DIVISOR
+    if need.strict and not is_negative_divisor:
         low, high = max(low, need.low), min(high, need.high)
     return Patch(low, high, step.share) if low <= high else None

@@ -132,6 +132,13 @@ class Reach:
         is_step = opcode in _STEPS or (not is_inexact and opcode in _INTEGER_STEPS)
         if not result.finite or not self._observations.runs[flow.path]:
             return [0.0] * len(sources)
+        if flow.leaves_a_loop and is_inexact and not result.power and self._seen[operands[0]].power:
+            # The loop's values have underflowed.
+            return [0.0]
+        if opcode == "divide" and (exponential := _of_a_sigmoid(flow)) and self._power[exponential]:
+            # Taken one by one, its three ops seem much steeper than they are together.
+            slopes = _SLOPES["logistic"](self._observations.sample(flow))
+            return [self._in_proportion(flow, operands[0]), float(np.square(slopes).mean()) / self._power[exponential]]
         if is_step and result.is_uniform:
             return [float(self._seen[each].is_uniform) and self._in_proportion(flow, each) for each in sources]
         if opcode in _PASSING or (opcode in ("add", "subtract") and not is_inexact):
@@ -167,6 +174,16 @@ class Reach:
     def _in_proportion(self, flow: Flow, source: Flow) -> float:
         """The gain of an op, such as a product, whose result changes by the same share as its operand."""
         return self._power[flow] / self._power[source] if self._power[source] else 1.0
+
+
+def _of_a_sigmoid(quotient: Flow) -> Flow | None:
+    """The exponential in 1 / (1 + exp(x))."""
+    one, total = quotient.operands
+    if one.number != 1 or total.opcode != "add" or not any(each.number == 1 for each in total.operands):
+        return None
+    return next(
+        (each for each in total.operands if each.opcode == "exponential" and each.shape.type.kind == "float"), None
+    )
 
 
 def _chosen(share: float) -> float:

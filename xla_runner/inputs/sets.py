@@ -21,6 +21,9 @@ if TYPE_CHECKING:
 _MOST_TRIPS_UNASKED = 20_000
 # A lone start is out of range on one side at a time.
 _TURNS_OF_A_LONE_START = 2
+# So many large integers are drawn, in at most so many draws. Beyond a few sets, only those run that add coverage.
+_LARGE_VALUES, _MOST_DRAWS, _SETS_OF_LARGE_INTEGERS = 32, 12, 4
+_CHEAP_FROM_SETS = 12
 
 
 class ArgumentSets:
@@ -102,7 +105,11 @@ class ArgumentSets:
         starts = [leaf for leaf, need in leaves if edge_cases.can_start_outside(leaf.shape.type, need)]
         turns = max((_TURNS_OF_A_LONE_START if leaf.shape.size < 3 else 1 for leaf in starts), default=0)
         edges = [replace(first, edge="starts out of range", draw=first.draw + turn) for turn in range(turns)]
-        large = replace(first, edge="large integers")
-        if any(edge_cases.can_be_large(leaf.shape.type, need) for leaf, need in leaves) and search.stays_finite(large):
-            edges.insert(1, large)
-        return edges
+        large = sum(leaf.shape.size for leaf, need in leaves if edge_cases.can_be_large(leaf.shape.type, need))
+        if not large:
+            return edges
+        # An overflow shows in only some elements, so a cheap module with few of them gets more draws.
+        draws = math.ceil(_LARGE_VALUES / large) if search.budget.sets >= _CHEAP_FROM_SETS else 1
+        recipes = [replace(first, edge="large integers", draw=first.draw + at) for at in range(min(draws, _MOST_DRAWS))]
+        chosen = search.finite_among(recipes, min(draws, _SETS_OF_LARGE_INTEGERS))
+        return [*edges[:1], *chosen[:1], *edges[1:], *chosen[1:]]

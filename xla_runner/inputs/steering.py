@@ -5,7 +5,7 @@ Its budget is counted in estimated work, never in time, so that it ends at the s
 
 import itertools
 from collections import Counter, deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -55,6 +55,8 @@ class Search:
         self._generator, self._interpreter, self._goals = generator, interpreter, interpreter.goals
         self._kept = [Candidate(Recipe(), usual.reading)]
         self._unmet = set(usual.reading.unmet)
+        # Goals that an unsteady candidate meets. The search goes on for a steady one.
+        self._at_risk: set[Goal] = set()
         self._tried = {Recipe()}
         # The run of the candidate that leaves the least unmet.
         self.best, self._usual = usual, usual
@@ -74,9 +76,10 @@ class Search:
         chosen = [self._first()]
         unmet = chosen[0].reading.unmet
         while len(chosen) < self.budget.sets:
-            following = min(self._kept, key=lambda each: _shortfall(unmet & each.reading.unmet))
-            if unmet <= following.reading.unmet:
+            useful = [each for each in self._kept if not unmet <= each.reading.unmet]
+            if not useful:
                 break
+            following = min(useful, key=lambda each: (not each.is_steady, _shortfall(unmet & each.reading.unmet)))
             chosen.append(following)
             unmet = unmet & following.reading.unmet
         return [each.recipe for each in chosen]
@@ -164,11 +167,16 @@ class Search:
             return False
         found, needed = self._hazards.found_in(run.reading), {goal for goal in gained if goal.facet in REQUIRED}
         is_steady = self._hazards.is_steady(found, bool(needed))
-        is_worth_a_risk = aimed_at is not None and aimed_at in needed and aimed_at.facet in _WORTH_A_RISK
+        is_worth_a_risk = (
+            aimed_at is not None and aimed_at in needed - self._at_risk and aimed_at.facet in _WORTH_A_RISK
+        )
         if not (self._hazards.is_ordinary(found) and (is_steady or is_worth_a_risk)):
             return False
         self._kept.append(Candidate(recipe, run.reading, is_steady))
-        self._unmet -= gained if is_steady else needed
+        if is_steady:
+            self._unmet -= gained
+        else:
+            self._at_risk |= needed
         if is_better and is_steady:
             self.best = run
         return True
@@ -180,9 +188,20 @@ class Search:
     def _hazards(self) -> Hazards:
         return Hazards(self._goals.graph, self._usual.reading)
 
-    def stays_finite(self, recipe: Recipe) -> bool:
-        run = self._observed(recipe)
-        return run is not None and self._hazards.stays_finite(self._hazards.found_in(run.reading))
+    def finite_among(self, recipes: Sequence[Recipe], count: int) -> list[Recipe]:
+        """So many of those that add no NaN or infinity, and any others that exercise something new."""
+        chosen: list[Recipe] = []
+        for recipe in recipes:
+            wanted = {goal for goal in self._unmet if goal.facet in REQUIRED}
+            if len(chosen) >= count and not wanted:
+                break
+            run = self._observed(recipe)
+            if run is None or not self._hazards.stays_finite(self._hazards.found_in(run.reading)):
+                continue
+            if len(chosen) < count or wanted - run.reading.unmet:
+                chosen.append(recipe)
+                self._unmet &= run.reading.unmet
+        return chosen
 
 
 def _urgency(goal: Goal) -> int:
@@ -193,4 +212,5 @@ def _urgency(goal: Goal) -> int:
 
 
 def _may_block(goal: Goal, reading: Reading) -> bool:
-    return goal.facet in REQUIRED and reading.observations.seen[goal.flow].is_uniform
+    seen = reading.observations.seen[goal.flow]
+    return goal.facet in REQUIRED and (seen.is_uniform or not seen.power)

@@ -26,8 +26,8 @@ _AS_DECLARED = Numerics()
 
 
 @contextmanager
-def _without_collection() -> Iterator[None]:
-    """Lowering makes many objects and frees few, so looking for cycles among them only costs time."""
+def without_collection() -> Iterator[None]:
+    """For work that, like lowering, makes many objects and frees few. Looking for cycles among them only costs time."""
     enabled = gc.isenabled()
     gc.disable()
     try:
@@ -38,7 +38,7 @@ def _without_collection() -> Iterator[None]:
 
 
 class Program:
-    @_without_collection()
+    @without_collection()
     def __init__(
         self,
         module: Module,

@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, fields
-from functools import partial
+from functools import lru_cache, partial
 from operator import attrgetter
 from typing import Any
 
@@ -65,6 +65,7 @@ def _enter(gate: int) -> Sightings:
     return seen
 
 
+@lru_cache(maxsize=1024)
 def stride_for(size: int) -> int:
     """One that shares no factor with the size, and so visits all rows and columns."""
     stride = min(size // _SAMPLE_SIZE, _LONGEST_STRIDE) or 1
@@ -84,6 +85,10 @@ def sample_of(array: Any, stride: int) -> Any:
 
 def _take_sample(tap: int, stride: int, seen: Sightings, array: Any) -> None:
     seen.samples[tap].append(sample_of(array, stride))
+
+
+def _take_scalar(tap: int, seen: Sightings, scalar: Any) -> None:
+    seen.samples[tap].append((scalar.item(),))
 
 
 def _count_truths(tap: int, seen: Sightings, array: Any) -> None:
@@ -170,7 +175,7 @@ class Watch:
     def _tap_on(self, var: Var) -> Kernel | int:
         tap = self.taps[var]
         if var.dtype.kind != "b":
-            return partial(_take_sample, tap, stride_for(var.size))
+            return partial(_take_sample, tap, stride_for(var.size)) if var.shape else partial(_take_scalar, tap)
         return partial(_count_truths, tap) if var.shape else tap
 
 
