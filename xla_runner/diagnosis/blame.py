@@ -7,7 +7,7 @@ from typing import Any
 from xla_runner.checking import plugins
 from xla_runner.checking.options import Options
 from xla_runner.checking.outcome import Outcome
-from xla_runner.diagnosis import advice, compiler, failures, findings, graphs
+from xla_runner.diagnosis import advice, compiler, failures, findings, graphs, slicing
 from xla_runner.diagnosis import nonfinite as origins_of_nonfinite
 from xla_runner.diagnosis.cuts import Cut
 from xla_runner.diagnosis.failures import Failure
@@ -70,10 +70,11 @@ def _accuse_rewrite(cut: Cut, result: Blame) -> None:
 
 
 def _accuse_conversion(failure: Failure, result: Blame) -> bool:
-    found = compiler.wrong_conversion(failure)
+    found = compiler.wrong_conversion(failure, failure.module, failure.arguments)
     if found is None:
         return False
-    walk, cut = found
+    piece = slicing.smallest(failure)
+    walk, cut = (piece and compiler.wrong_conversion(failure, *piece)) or found
     result.walk.CopyFrom(walk)
     result.first_wrong_pass, result.context = walk.first_wrong_pass, walk.change.before
     result.places.extend(cut.places_before if cut else ())

@@ -52,6 +52,8 @@ class Cutter:
 class _Search:
     def __init__(self, cutter: Cutter, before: Module, after: Module) -> None:
         self._cutter, self._timeout = cutter, cutter.options.timeout
+        # Our reading of StableHLO numbers its instructions in its own way.
+        self._names_may_match = before.from_mlir == after.from_mlir
         self._terms = Terms(cutter.heeds_trip_counts)
         self._versions = self._terms.version(before), self._terms.version(after)
         self._places = _places_of(self._versions[0], before), _places_of(self._versions[1], after)
@@ -98,7 +100,8 @@ class _Search:
             earlier, later = (_by_origin(places, key) for places in self._places)
             if earlier.keys() & later.keys():
                 yield earlier, later
-        yield by_name
+        if self._names_may_match:
+            yield by_name
         yield {}, {}
 
     def _judge(self, module: Module) -> Judge:

@@ -57,14 +57,13 @@ def _walk(failure: Failure, module: Module, arguments: Arguments, steps: list[St
     return report, cut
 
 
-def wrong_conversion(failure: Failure) -> tuple[Walk, Cut | None] | None:
+def wrong_conversion(failure: Failure, module: Module, arguments: Arguments) -> tuple[Walk, Cut | None] | None:
     """Any edit loses the user's StableHLO, so its conversion is examined before the module is cut."""
-    module = failure.module
     if failure.kind != "mismatch" or not module.stablehlo or not dumps_passes(failure):
         return None
     with suppress(RunnerError), _dumped(failure, module, _NO_PASS) as (compilation, _):
         if compilation and (steps := stages.arrival(compilation, module)):
-            walk, cut = _walk(failure, module, failure.arguments, steps)
+            walk, cut = _walk(failure, module, arguments, steps)
             return (walk, cut) if walk.first_wrong_pass else None
     return None
 

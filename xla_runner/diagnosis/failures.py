@@ -59,7 +59,7 @@ class Failure:
         serialized = module.stablehlo or module.proto.SerializeToString(deterministic=True)
         if not self._latest or self._latest[:2] != (serialized, options):
             # An edit may leave an invalid module, on which XLA may do anything.
-            verification.verify(module)
+            _verify(module)
             self._latest = serialized, options, Trial(module, options)
         return self._latest[2]
 
@@ -102,11 +102,17 @@ class CompileFailure(Failure):
         self._gist = _gist(error)
 
     def persists(self, module: Module, arguments: Arguments, flags: Mapping[str, object] | None = None) -> bool:
-        verification.verify(module)
+        _verify(module)
         error = _compile_error(module, self.options if flags is None else replace(self.options, xla_flags=flags))
         if error and _gist(error) != self._gist:
             raise error
         return error is not None
+
+
+def _verify(module: Module) -> None:
+    """MLIR has verified StableHLO."""
+    if not module.stablehlo:
+        verification.verify(module)
 
 
 def _gist(error: RunnerError) -> list[str]:

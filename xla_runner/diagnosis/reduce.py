@@ -15,7 +15,7 @@ from xla_runner import files
 from xla_runner.checking import plugins
 from xla_runner.checking.options import Options
 from xla_runner.checking.outcome import Outcome
-from xla_runner.diagnosis import cases, failures
+from xla_runner.diagnosis import cases, failures, slicing
 from xla_runner.diagnosis.cuts import Cut
 from xla_runner.diagnosis.failures import CommandFailure, Failure
 from xla_runner.diagnosis.shrinking import OutOfTimeError, Shrinker
@@ -105,12 +105,14 @@ class _Case:
 
 def _shrunk(failure: Failure, deadline: float, progress: Callable[[str], None] | None) -> _Case:
     shrinker, stopped_by = Shrinker(failure, deadline, progress), ""
+    piece = None
     try:
         shrinker.isolate()
         shrinker.simplify()
+        piece = None if shrinker.improved else slicing.smallest(failure)
     except (OutOfTimeError, KeyboardInterrupt) as stop:
         stopped_by = "budget" if isinstance(stop, OutOfTimeError) else "interrupt"
-    module, arguments = shrinker.smallest()
+    module, arguments = piece or shrinker.smallest()
     case = _Case(failure.kind, module, Outcome(module, arguments, None, None))
     case.repeat, case.attempts, case.stopped_by = failure.options.repeat, shrinker.attempts, stopped_by
     if isinstance(failure, CommandFailure):
@@ -127,10 +129,9 @@ def _shrunk(failure: Failure, deadline: float, progress: Callable[[str], None] |
 
 def _save(folder: Path, case: _Case, options: Options, test: str | None) -> str:
     """Gives the command that shows the failure again."""
-    module = cases.save_module(folder / cases.MODULE, case.module)
-    if case.module.stablehlo and not case.reference:
-        # No edit kept the failure, so it may need the user's StableHLO itself.
-        module = cases.save_module(folder / cases.STABLEHLO, case.module)
+    # What is still StableHLO fails only as that.
+    name = cases.STABLEHLO if case.module.stablehlo and not case.reference else cases.MODULE
+    module = cases.save_module(folder / name, case.module)
     inputs = cases.save_record(folder / cases.RECORD, case.outcome)
     reference = case.reference and cases.save_module(folder / cases.REFERENCE, case.reference)
     rerun = replace(Options(), **{name: getattr(options, name) for name in _STILL_APPLY}, repeat=case.repeat)
