@@ -34,6 +34,8 @@ from xla_runner.worker import environment
 
 _NO_PASSES = "it holds no dump of a pass; dump again with --xla_dump_hlo_pass_re=.* --xla_dump_hlo_as_proto"
 _WRONGLY_RECORDED = "a result that the dump has recorded is wrong; `xla-runner run` on the folder shows it"
+# XLA's errors may hold the whole module.
+_LONGEST_CAUSE = 400
 # Both sides are the reference, on modules that XLA has made.
 _HAVE_NO_PART = ("reference_platform", "reference_xla_flags", "reference_module", "record", "repeat", "isolate")
 
@@ -148,7 +150,7 @@ class _Work:
     def on_module(self, module: Module, target: str | None, keep: "os.PathLike[str] | str | None") -> None:
         if module.is_optimized:
             raise InputError(f"{module.name}: it is optimised already, so no pass would run on it")
-        options, notes, failure = self.options, list(module.notes), None
+        options, notes, failure = self.options, list(module.notes), ""
         if flags := environment.xla_flags():
             notes.append(f"XLA_FLAGS applied: {flags}")
         if module.elided:
@@ -163,7 +165,7 @@ class _Work:
             except InputError:
                 raise
             except RunnerError as error:
-                failure = error
+                failure = " ".join(str(error).split())[:_LONGEST_CAUSE]
             self.report.compile_seconds = round(time.perf_counter() - started, 4)
             compilation = stages.main_compilation(folder)
             if compilation is None:
