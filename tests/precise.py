@@ -38,7 +38,8 @@ def _zeta(power, offset):
         return mp.nan
     if offset < 0:
         fraction = mpmath.frac(offset)
-        return _zeta(power, fraction) + (-1) ** power * (_zeta(power, 1 - fraction) - _zeta(power, 1 - offset))
+        sign = (-1) ** power
+        return _zeta(power, fraction) + sign * _zeta(power, 1 - fraction) - sign * _zeta(power, 1 - offset)
     count = max(int(min(power, 200) + 30 - offset), 0) if offset < 1000 else 0
     start = offset + count
     total = mpmath.fsum((offset + k) ** -power for k in range(count))

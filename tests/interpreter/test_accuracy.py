@@ -33,6 +33,21 @@ def test_f32_is_near_f64_at_many_more_points(name):
         assert precise.errors_against_f64(name, 20_000).max() <= 4
 
 
+@pytest.mark.parametrize(
+    ("name", "operands"),
+    [
+        ("zeta", [1.0004, 2e-16]),
+        ("zeta", [39.0, -23.5]),
+        ("polygamma", [150.0, -17.499468698898127]),
+        ("polygamma", [200.0, 90.0]),
+    ],
+)
+def test_series_whose_terms_mislead(name, operands):
+    with precise.mp.workprec(160):
+        expected = float(precise.exact(name, types.F64, operands)[0])
+    assert on_reference(name, *operands) == pytest.approx(expected, rel=1e-13, abs=0)
+
+
 HALF_PI = math.pi / 2
 # At -infinity, -0, +0 and +infinity.
 ENDS = {

@@ -1,7 +1,7 @@
 """Elementwise functions that have no opcode. They reach the reference as custom calls, most of them from CHLO."""
 
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,7 +15,7 @@ from xla_runner.interpreter.ops import complex_math, scalar_math, special_math
 from xla_runner.interpreter.ops.custom_calls import target
 from xla_runner.interpreter.ops.elementwise import arithmetic, common_dims, widened, with_error
 from xla_runner.literals import shapes
-from xla_runner.literals.types import PRED, ElementType
+from xla_runner.literals.types import F64, PRED, ElementType
 from xla_runner.rounding import behaviour, expansions
 from xla_runner.rounding.behaviour import Accuracy
 
@@ -26,17 +26,19 @@ class Function(NamedTuple):
     real: Kernel | None
     complex: Kernel | None = None
     operands: int = 1
+    # The kernel must be told from where on a cancellation matters.
+    cancels: bool = False
 
 
 FUNCTIONS = {
     "atan": Function(np.arctan, np.arctan),
     "bessel_i1e": Function(special_math.bessel_i1e, special_math.complex_bessel_i1e),
-    "digamma": Function(special_math.digamma),
+    "digamma": Function(special_math.digamma, cancels=True),
     "erf_inv": Function(special_math.erf_inv),
     "erfc": Function(special_math.erfc),
-    "lgamma": Function(special_math.lgamma),
-    "polygamma": Function(special_math.polygamma, operands=2),
-    "zeta": Function(special_math.zeta, operands=2),
+    "lgamma": Function(special_math.lgamma, cancels=True),
+    "polygamma": Function(special_math.polygamma, operands=2, cancels=True),
+    "zeta": Function(special_math.zeta, operands=2, cancels=True),
     "_asin_acos_kernel": Function(None, complex_math.asin_acos_kernel),
 }
 _FUNCTION_OF_TARGET = {
@@ -61,6 +63,9 @@ def _kernel_of(name: str, element: ElementType) -> Kernel:
     kernel = {"float": FUNCTIONS[name].real, "complex": FUNCTIONS[name].complex}.get(element.kind)
     require(kernel, f"{name} is not defined on {element}")
     assert kernel
+    if FUNCTIONS[name].cancels:
+        share = special_math.CANCELLED_FOR_F64 if element is F64 else special_math.CANCELLED_FOR_F32
+        kernel = partial(kernel, cancelled=share)
     return scalar_math.in_double(kernel)
 
 

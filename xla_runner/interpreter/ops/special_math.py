@@ -12,12 +12,15 @@ from xla_runner.interpreter.ops.scalar_math import halves, patched
 _BESIDE_A_ZERO, _TAYLOR_TERMS = 0.25, 18
 # Further down, no f64 is near enough to a pole to be near a zero.
 _LGAMMA_HAS_ZEROS_FROM = -20
-# A difference that is less than this share of its terms is worked out again with more digits.
-_CANCELLED = 2.0**-6
+# A difference that is less than this share of its terms is worked out again with more digits. Such a share is the
+# `cancelled` of the functions below. A narrower result can spare many more of f64's digits.
+CANCELLED_FOR_F64, CANCELLED_FOR_F32 = 2.0**-6, 2.0**-22
 # From here on, the rounding of x * x shows in scipy's erfc.
 _ERFC_TAIL_FROM = 3.0
 # From here on, three terms of the Bessel function's asymptotic series give all digits.
 _BESSEL_FAR_FROM = 2e5
+# After a huge first term scipy's zeta stops, however slowly the others fall.
+_FIRST_TERM_APART_BELOW = 1e-6
 # Closer to the ends of f64's range, the terms of a series overflow or underflow.
 _SAFE = 1e280
 # The natural logarithms of what surely rounds to zero, and to infinity.
@@ -84,7 +87,7 @@ def _lgamma_beside_a_zero(x: Any) -> Any:
     return np.polyval(_taylor_of_lgamma_at_two(), offset) - np.log1p(offset) * (zero == 1)
 
 
-def lgamma(x: Any) -> Any:
+def lgamma(x: Any, cancelled: float) -> Any:
     # At -inf, C has +inf and scipy -inf.
     result = _scipy().gammaln(np.where(x == -np.inf, np.inf, x))
     distance = np.abs(np.abs(x - 1.5) - 0.5)
@@ -93,29 +96,34 @@ def lgamma(x: Any) -> Any:
     # Below zero it is a difference of terms of about the size of x.
     return patched(
         result,
-        (np.abs(result) < -x * _CANCELLED) & (x > _LGAMMA_HAS_ZEROS_FROM),
+        (np.abs(result) < -x * cancelled) & (x > _LGAMMA_HAS_ZEROS_FROM),
         lambda near: _decimal().lgamma(near),
         x,
     )
 
 
-def _digamma_below_zero(x: Any) -> Any:
+def _digamma_below_zero(x: Any, cancelled: float) -> Any:
     """By reflection. scipy multiplies by pi before it takes the distance to the nearest pole."""
     from_pole = x - np.rint(x)
     distance = np.abs(from_pole)
     cotangent = np.where(distance < 0.25, 1 / np.tan(np.pi * distance), np.tan(np.pi * (0.5 - distance)))
     mirrored = _scipy().digamma(1 - x)
     result = np.where(distance == 0, np.nan, mirrored - np.pi * np.copysign(cotangent, from_pole))
-    return patched(result, np.abs(result) < np.maximum(mirrored, 1) * _CANCELLED, _decimal().digamma, x)
+    return patched(result, np.abs(result) < np.maximum(mirrored, 1) * cancelled, _decimal().digamma, x)
 
 
-def digamma(x: Any) -> Any:
-    return patched(_scipy().digamma(x), x < 0, _digamma_below_zero, x)
+def digamma(x: Any, cancelled: float) -> Any:
+    return patched(_scipy().digamma(x), x < 0, partial(_digamma_below_zero, cancelled=cancelled), x)
+
+
+def _with_first_term_apart(power: Any, offset: Any) -> Any:
+    return offset**-power + _scipy().zeta(power, offset + 1)
 
 
 def _series(power: Any, offset: Any, times_gamma: bool) -> Any:
     """The zeta function of a positive offset, times gamma(power) if that is asked for."""
     plain = _scipy().zeta(power, offset)
+    plain = patched(plain, (offset < _FIRST_TERM_APART_BELOW) & (power > 1), _with_first_term_apart, power, offset)
     result = plain * _scipy().gamma(power) if times_gamma else plain
 
     def at_the_ends(power: Any, offset: Any) -> Any:
@@ -126,10 +134,10 @@ def _series(power: Any, offset: Any, times_gamma: bool) -> Any:
 
     is_defined = (power > 1) & (offset > 0) & np.isfinite(power + offset)
     result = patched(result, is_defined & ~((plain > 1 / _SAFE) & (result < _SAFE)), at_the_ends, power, offset)
-    return np.where((offset == np.inf) & (power > 1), 0, result)
+    return np.where((np.maximum(power, offset) == np.inf) & (np.minimum(power, offset) > 1), 0, result)
 
 
-def _series_from_below_zero(power: Any, offset: Any, times_gamma: bool) -> Any:
+def _series_from_below_zero(power: Any, offset: Any, cancelled: float, times_gamma: bool) -> Any:
     """The terms on either side of zero are two series of positive offsets, less the end of the negative one."""
     is_even = power % 2 == 0
     to_the_right, to_the_left = offset - np.floor(offset), np.ceil(offset) - offset
@@ -141,23 +149,27 @@ def _series_from_below_zero(power: Any, offset: Any, times_gamma: bool) -> Any:
     total = np.where(is_even, total, np.where(np.isinf(difference), difference, difference + absent))
     total = np.where(to_the_right == 0, np.where(is_even, np.inf, np.nan), total)
     total = np.where(power == 1, np.inf, np.where(power % 1 == 0, total, np.nan))
-    cancelled = (np.abs(total) < positive * _CANCELLED) & (to_the_right != to_the_left)
-    return patched(total, cancelled, _decimal().gamma_times_zeta if times_gamma else _decimal().zeta, power, offset)
+    # Terms that overflow may differ by less than the largest f64, if they are alike.
+    may_fit = np.isinf(total) & ~is_even & (np.abs(to_the_right - to_the_left) * power < 4) & (power > 1)
+    has_cancelled = (may_fit | (np.abs(total) < positive * cancelled)) & (to_the_right != to_the_left)
+    return patched(total, has_cancelled, _decimal().gamma_times_zeta if times_gamma else _decimal().zeta, power, offset)
 
 
-def zeta(power: Any, offset: Any, times_gamma: bool = False) -> Any:
+def zeta(power: Any, offset: Any, cancelled: float, times_gamma: bool = False) -> Any:
     """Hurwitz's: the sum of (offset + k) ** -power. At a pole it is NaN, unless both sides agree."""
     # scipy would add the terms of a negative offset one by one.
-    from_below = partial(_series_from_below_zero, times_gamma=times_gamma)
+    from_below = partial(_series_from_below_zero, cancelled=cancelled, times_gamma=times_gamma)
     return patched(_series(power, np.abs(offset), times_gamma), offset <= 0, from_below, power, offset)
 
 
-def _derivative_of_digamma(order: Any, x: Any) -> Any:
+def _derivative_of_digamma(order: Any, x: Any, cancelled: float) -> Any:
     sign = 2 * (order % 2) - 1
-    return sign * zeta(order + 1, x, times_gamma=True)
+    return sign * zeta(order + 1, x, cancelled, times_gamma=True)
 
 
-def polygamma(order: Any, x: Any) -> Any:
+def polygamma(order: Any, x: Any, cancelled: float) -> Any:
     result = np.full(np.broadcast(order, x).shape, np.nan)
-    result = patched(result, order == 0, digamma, x)
-    return patched(result, (order > 0) & (order % 1 == 0), _derivative_of_digamma, order, x)
+    result = patched(result, order == 0, partial(digamma, cancelled=cancelled), x)
+    return patched(
+        result, (order > 0) & (order % 1 == 0), partial(_derivative_of_digamma, cancelled=cancelled), order, x
+    )
