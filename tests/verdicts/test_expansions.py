@@ -86,3 +86,15 @@ def test_a_saturated_tanh_hides_nothing_behind_it():
 def test_jax_programs_that_are_built_on_expansions_pass(name):
     text, arguments = special_programs.lowered(name, np.float32)
     assert_passes(text, inputs=[arguments])
+
+
+def test_an_infinite_weight_that_meets_only_padding_gives_nan_or_a_rounded_sum():
+    module = hlo(
+        """x = f32[1,2,2] parameter(0) k = f32[2,1,3] parameter(1)
+        y = f32[1,1,1] convolution(x, k), window={size=3 pad=0_1}, dim_labels=bf0_io0->bf0"""
+    )
+    judge = Judge(
+        module, array([[[0.9, 0.7], [0.3, 0.11]]], "f32"), array([[[0.7, -0.8, np.inf]], [[-0.2, 0.1, 1]]], "f32")
+    )
+    passes = [judge.passes(changed(judge.reference, lambda y, by=by: y + by)) for by in (3e-8, np.nan, 1e-4)]
+    assert passes == [True, True, False]

@@ -160,6 +160,12 @@ def _skipping_padding(convolve: Kernel, axes: Sequence[Slide]) -> Kernel:
     return convolve_inside
 
 
+def _sometimes_multiplying_padding(convolve: Kernel, axes: Sequence[Slide]) -> Kernel:
+    """Some back ends do. If every sample did, an infinite weight would leave none to show the rounding error."""
+    multiplying = _convolver(axes)
+    return lambda lhs, kernel: (multiplying if devices.sample().landing == 1 else convolve)(lhs, kernel)
+
+
 @rule("convolution")
 def _convolution(b: Lowering, op: Op, *given: Val) -> Val:
     lhs, rhs = compressed.plain_operands(b, op, given)
@@ -215,10 +221,11 @@ def _convolution(b: Lowering, op: Op, *given: Val) -> Val:
     right = b.transpose(
         b.reshape(right, (*taps, inputs, groups, outputs // groups)), [*range(rank), rank + 1, rank, rank + 2]
     )
-    # Samples multiply the padding, as some back ends do.
-    convolve = _convolver(axes) if b.numerics.sampled else _convolver_by_phases(axes)
-    if dtype.kind in "fc" and any(any(slide.padding) for slide in axes) and not b.numerics.sampled:
+    convolve = _convolver_by_phases(axes)
+    if dtype.kind in "fc" and any(any(slide.padding) for slide in axes):
         convolve = _skipping_padding(convolve, axes)
+        if b.numerics.sampled:
+            convolve = _sometimes_multiplying_padding(convolve, axes)
     kernel = product.adapter()(convolve)
     result = b.emit(kernel, [left, right], (*shape[:-1], groups, outputs // groups), dtype)
     return b.rounded(op.type, dims, b.transpose(b.reshape(result, shape), to_output))
