@@ -69,7 +69,7 @@ class Task:
                 failing.append(outcome)
 
         report = self._refusal(sized) or run_check(sized.module, self._options(options, sized), listener=watch)
-        _settle(report)
+        _settle(report, has_arguments=bool(self.ranges))
         changes = [*filter(None, [self.fewer_devices]), *sized.changes]
         report.pieces.add(sampled=bool(sized.sampling), shrunk=bool(changes))
         report.notes.extend([f"shrunk: {', '.join(changes)}"] if changes else [])
@@ -101,12 +101,12 @@ class Task:
         )
 
 
-def _settle(report: Report) -> None:
+def _settle(report: Report, has_arguments: bool) -> None:
     """What one side cannot run costs its own piece. NaN is no answer here, since nobody chose the arguments."""
     report.reason = report.reason.removeprefix(f"{report.module}: ")
     if report.verdict == Verdict.ERROR and not report.status:
         report.verdict = Verdict.INCONCLUSIVE
-    compared = [each for each in report.outputs if each.elements]
+    compared = [each for each in report.outputs if each.elements and has_arguments]
     if Verdict(report.verdict).agrees and compared and all(each.nonfinite == each.elements for each in compared):
         report.verdict, report.reason = Verdict.INCONCLUSIVE, "its generated inputs leave only NaN or infinity"
 
