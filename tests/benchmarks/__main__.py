@@ -15,6 +15,7 @@ SECTIONS = {
     "functions": ("functions", "accuracy", "expansions"),
     "coverage": ("mutations", "watching"),
     "diagnosis": ("diagnosis",),
+    "loops": ("loops",),
     "reading": ("reading",),
     "libraries": ("gpu_programs", "attention"),
     "passes": ("walks", "corpus_walks"),

@@ -160,3 +160,14 @@ def test_two_rng_ops_draw_apart():
     first, _ = result = judge.on_xla()
     assert judge.passes(result)
     assert judge.reason((first, first)) == "rng gives the same numbers twice"
+
+
+def test_a_division_by_a_shared_value_may_round_its_reciprocal_wherever_it_stands():
+    generator = np.random.default_rng(0)
+    x, divisor = generator.uniform(-1, 1, 20_000).astype(np.float32), np.float32(0.37)
+    # What a sample does at an op follows from its position. At 60, six independent samples all left it unrounded.
+    for position in range(56, 64):
+        padding = "".join(f"unused{each} = f32[] constant(0)\n" for each in range(position))
+        lines = "x = f32[20000] parameter(0)\n d = f32[] parameter(1)\n b = f32[20000] broadcast(d)\n r = f32[20000] divide(x, b)"
+        judge = Judge(hlo(padding + lines), x, np.asarray(divisor))
+        assert judge.verdict(x * (1 / divisor)) != "mismatch", position

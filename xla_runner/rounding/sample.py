@@ -44,7 +44,9 @@ class Sample:
         return _mixed(self._key ^ _mixed(site) ^ purpose) / (_WORD + 1)
 
     def coin(self, site: int) -> bool:
-        return self.fraction(site) < 0.5
+        """Samples 2n and 2n + 1 disagree at every site, so that two of them already show both of its outcomes."""
+        pair, is_second = divmod(self.number, 2)
+        return bool(_mixed(_mixed(pair) ^ _mixed(site)) & 1 ^ is_second)
 
     def lands(self, site: int) -> bool:
         return self.landing == 1 or (self.landing > 0 and self.fraction(site, purpose=1) < self.landing)
