@@ -176,7 +176,8 @@ class _Work:
             if keep is None:
                 findings.forget_folder(walk)
         if failure and walk.verdict != Verdict.MISMATCH:
-            raise RunnerError(f"{module.name}: {options.platform}: {failure}; `xla-runner blame` narrows that down")
+            last = f" (its last dump is after {steps[-1].step})" if steps and steps[-1].is_a_pass else ""
+            raise RunnerError(f"{module.name}: {options.platform}: {failure}{last}")
         if failure:
             walk.notes.append(f"later, the compilation failed: {failure}")
 
