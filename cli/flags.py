@@ -64,8 +64,7 @@ reading = combined(
     click.option("--replicas", type=COUNT, metavar="N", help="The replica count, where the module does not give it."),
     click.option("--partitions", type=COUNT, metavar="N", help="The partition count, likewise."),
 )
-target = combined(
-    click.option("--platform", metavar="P", help="Where to run; see `xla-runner platforms`. Default: cpu."),
+compiling = combined(
     _pair_option("--xla-flag", "xla_flags", "An XLA debug option for that platform. Repeatable."),
     click.option("--timeout", type=float, metavar="SECONDS", help="The limit for each execution. Default: 600."),
     click.option(
@@ -75,6 +74,9 @@ target = combined(
         metavar="MODULE",
         help="A Python module or file that registers custom calls.",
     ),
+)
+target = combined(
+    click.option("--platform", metavar="P", help="Where to run; see `xla-runner platforms`. Default: cpu."), compiling
 )
 reference = combined(
     click.option("--reference-platform", metavar="P", help="What to compare with, or `none`. Default: interpreter."),

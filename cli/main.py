@@ -1,4 +1,4 @@
-"""The `xla-runner` command. Library code is imported inside each command, so that --help stays instant."""
+"""Running a command so that it always ends with a message and a status, and leaves nothing behind."""
 
 import gc
 import os
@@ -10,30 +10,7 @@ import click
 
 from xla_runner.errors import RunnerError
 
-from . import diagnose, files, golden, models, passes, run, watch
-
-
-@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
-@click.version_option(package_name="xla-runner")
-def command() -> None:
-    """Run XLA programs on a real back end and on a numpy reference, and say whether they agree.
-
-    Every command exits with 0 for a pass, 1 for a mismatch, 2 for an error and 3 when an output
-    was not meaningfully compared.
-
-    \b
-    Example:
-      xla-runner run model.hlo
-    """
-
-
-for subcommand in (
-    *(run.run, run.replay, run.execute, run.platforms, files.compare, files.show, files.convert),
-    watch.watch,
-    passes.passes,
-    *(diagnose.blame, diagnose.reduce, golden.golden, models.plan, models.mock, models.advise),
-):
-    command.add_command(subcommand)
+from .commands import command
 
 
 def _tune_process() -> None:

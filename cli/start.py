@@ -3,7 +3,7 @@
 import sys
 from typing import NoReturn
 
-_USE_XLA = ("run", "replay", "exec", "platforms", "blame", "reduce", "golden", "plan", "mock", "advise")
+_USE_XLA = ("run", "replay", "exec", "platforms", "blame", "reduce", "passes", "golden", "plan", "mock", "advise")
 _NO_WORKER = ("--help", "-h", "--jobs", "-j")
 
 

@@ -6,20 +6,18 @@ import sys
 import tempfile
 from collections import Counter
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-import click
-
+from xla_runner.api.recordings import Recording
+from xla_runner.checking.options import Options
 from xla_runner.errors import printable
+from xla_runner.proto.report_pb2 import Report
+from xla_runner.reports import summary
+from xla_runner.suites.watching import WatchedProgram
 from xla_runner.verdicts.verdict import Verdict, gravest
 
 from . import flags
 from .session import Session
-
-if TYPE_CHECKING:
-    from xla_runner.api.recordings import Recording
-    from xla_runner.proto.report_pb2 import Report
-    from xla_runner.suites.watching import WatchedProgram
 
 _MEGABYTE = 1_000_000
 # Blame takes far longer than a check, and one fault often shows in many programs.
@@ -29,40 +27,7 @@ _EAGER = "(operations outside jit)"
 _NOTHING_RAN = "the script ran no JAX program, so nothing was checked (Python's -I, -E and -S hide it from watch)"
 
 
-@click.command(context_settings={"allow_interspersed_args": False})
-@click.argument("command", nargs=-1, required=True, metavar="-- COMMAND...")
-@click.option(
-    "--executions", type=flags.COUNT, default=3, metavar="N", help="Check the first N of each program. Default: 3."
-)
-@click.option(
-    "--max-disk",
-    type=click.FloatRange(0, min_open=True),
-    default=2000,
-    metavar="MB",
-    help="The most that the recording may take. Default: 2000.",
-)
-@click.option(
-    "--keep",
-    type=click.Path(file_okay=False, path_type=Path),
-    metavar="DIR",
-    help="Leave each program and its executions here, as goldens.",
-)
-@flags.combined(flags.target, flags.bounds)
-@click.option("--junit", type=flags.PATH, metavar="FILE", help="Also write JUnit XML.")
-@flags.combined(flags.html, flags.as_json)
 def watch(command: tuple[str, ...], executions: int, max_disk: float, keep: Path | None, **options: Any) -> int:
-    """Run a JAX script unchanged, then check what it executed.
-
-    Each program is checked on the arguments that it really used, and against the result that it really got.
-    Exits with 2 if the script failed, and with 3 if it ran nothing.
-
-    \b
-    Example:
-      xla-runner watch -- python train.py --steps 100
-    """
-    from xla_runner.api.recordings import Recording
-    from xla_runner.checking.options import Options
-
     session = Session.taking(options)
     options = flags.given({**options, "detailed": bool(session.html)})
     session.guard_outputs([*map(Path, filter(os.path.exists, command)), *Options(**options).files])
@@ -81,18 +46,11 @@ def watch(command: tuple[str, ...], executions: int, max_disk: float, keep: Path
     return gravest(report.verdict for report in reports).exit_status
 
 
-for _option in watch.params:
-    if isinstance(_option, click.Option) and _option.name == "platform":
-        _option.help = "Where to run each program again. Default: where the script ran it."
-
-
 def _ending(status: int) -> str:
     return f"exited with status {status}" if status > 0 else f"was ended by signal {-status}"
 
 
-def _about_the_script(command: tuple[str, ...], verdict: Verdict, reason: str) -> "Report":
-    from xla_runner.proto.report_pb2 import Report
-
+def _about_the_script(command: tuple[str, ...], verdict: Verdict, reason: str) -> Report:
     return Report(module=printable(shlex.join(command)), verdict=verdict, reason=printable(reason))
 
 
@@ -103,9 +61,7 @@ class _Checks:
         self._session, self._options, self._keep = session, options, keep
         self._blamed = 0
 
-    def of(self, recording: "Recording") -> list["Report"]:
-        from xla_runner.suites.watching import WatchedProgram
-
+    def of(self, recording: Recording) -> list[Report]:
         programs, skipped = recording.programs(), recording.skipped()
         by_function: dict[str, list[Report]] = {}
         for number, program in enumerate(programs, 1):
@@ -127,9 +83,7 @@ class _Checks:
             self._session.show(reports[-1])
         return reports
 
-    def _show(self, watched: "WatchedProgram", report: "Report") -> None:
-        from xla_runner.reports import summary
-
+    def _show(self, watched: WatchedProgram, report: Report) -> None:
         session, found = self._session, None
         if report.verdict == Verdict.MISMATCH:
             if self._blamed < _MOST_BLAMED:
@@ -143,9 +97,7 @@ class _Checks:
         if found and not session.as_json:
             summary.show_findings(session.out, found)
 
-    def _show_table(self, by_function: dict[str, list["Report"]], skipped: Counter[str]) -> None:
-        from xla_runner.reports import summary
-
+    def _show_table(self, by_function: dict[str, list[Report]], skipped: Counter[str]) -> None:
         terminal = self._session.err if self._session.as_json else self._session.out
         rows, checked, left = [], 0, skipped.total()
         for name, reports in sorted(by_function.items(), key=lambda pair: pair[0] == _EAGER):
@@ -167,7 +119,7 @@ class _Checks:
         )
 
 
-def _notes_of_passes(by_function: dict[str, list["Report"]]) -> dict[str, dict[str, None]]:
+def _notes_of_passes(by_function: dict[str, list[Report]]) -> dict[str, dict[str, None]]:
     """What the table would hide, each thing once, with the functions that it is about."""
     notes: dict[str, dict[str, None]] = {}
     for name, reports in by_function.items():

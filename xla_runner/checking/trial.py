@@ -17,6 +17,7 @@ from xla_runner.literals.shapes import Value
 from xla_runner.platforms import registry
 from xla_runner.platforms.base import Arguments, Executable, Pending
 from xla_runner.rounding.precision import Hardware
+from xla_runner.stages import stage
 from xla_runner.verdicts import judging
 from xla_runner.verdicts.thresholds import FALSE_ALARMS
 from xla_runner.verdicts.verdict import Verdict
@@ -116,7 +117,8 @@ class Trial:
         if measures and self._interprets and self.options.bounds is None:
             hearing = self._hearing(self.arbiter, arguments, expected)
             if limits.memory_used() < _OVERLAP_UP_TO_BYTES:
-                hearing.prepare()
+                with stage("evaluating in f64"):
+                    hearing.prepare()
         result = pending()
         made_on = self.target.hardware, self.reference.hardware if self.reference else stored_on
         outcome = self.judged(arguments, result, expected, hearing is not None, hearing, made_on)
@@ -139,7 +141,7 @@ class Trial:
             pending = executable.start(arguments)
 
         def wait() -> list[Value]:
-            with located(platform):
+            with located(platform), stage(f"running on {platform}"):
                 return pending()
 
         return wait
@@ -148,6 +150,7 @@ class Trial:
     def _interprets(self) -> bool:
         return self.reference is not None and self.reference.interpreted is not None
 
+    @stage("judging")
     def judged(
         self,
         arguments: Arguments,

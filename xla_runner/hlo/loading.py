@@ -17,6 +17,7 @@ from xla_runner.literals import messages, printing, snapshots
 from xla_runner.literals.records import Iteration
 from xla_runner.proto.hlo_pb2 import HloModuleProto, HloProto, HloSnapshot, HloUnoptimizedSnapshot
 from xla_runner.stablehlo import configs
+from xla_runner.stages import stage
 from xla_runner.worker.mlir_names import BYTECODE
 
 # A path, a module's text or bytes, one of XLA's messages, or a module that is already loaded.
@@ -43,6 +44,7 @@ def path_of(source: Source) -> Path | None:
     return None
 
 
+@stage("reading")
 def load(source: Source, reading: Reading = _BY_CONTENT) -> Module:
     if isinstance(source, Module):
         return source
