@@ -184,3 +184,20 @@ def test_a_module_is_compiled_and_its_dump_walked():
     strict = passes(Path("kept"), abs_error_bound=0)
     assert strict.first_wrong_pass == "algsimp"
     assert re.search("divide", strict.walks[0].change.before) and "negate" not in strict.walks[0].change.before
+
+
+def test_a_sort_that_xla_has_made_stable_puts_nan_where_the_original_does():
+    pair = "a = f32[] parameter(0) b = f32[] parameter(1) less = pred[] compare(a, b), direction=LT"
+    original = hlo(
+        "x = f32[10] parameter(0) s = f32[10] sort(x), dimensions={0}, is_stable=true, to_apply=order",
+        f"order {{ {pair} }}",
+    )
+    expanded = hlo(
+        """x = f32[10] parameter(0) n = s32[10] iota(), iota_dimension=0
+        t = (f32[10], s32[10]) sort(x, n), dimensions={0}, to_apply=order s = f32[10] get-tuple-element(t), index=0""",
+        f"""order {{ {pair} i = s32[] parameter(2) j = s32[] parameter(3) more = pred[] compare(b, a), direction=LT
+        tie = pred[] compare(less, more), direction=EQ earlier = pred[] compare(i, j), direction=LT
+        r = pred[] select(tie, earlier, less) }}""",
+    )
+    x = np.array([9, -1, 7, -5, -1, np.nan, 0, -9, np.nan, 1], np.float32)
+    assert passes(dump(original, ("stable-sort-expander", expanded)), inputs=[[x]]).verdict == "match"

@@ -121,7 +121,10 @@ class _Convolution:
         )
 
     def _accumulator(self, operand: ElementType) -> ElementType:
-        return S32 if operand.is_integer else Calculator(self._b, operand).type
+        if operand.is_integer:
+            # Wider integers reach this call too, until a later pass refuses them.
+            return operand if operand.bits > S32.bits else S32
+        return Calculator(self._b, operand).type
 
     def forward(self, x: Val, weights: Val) -> Val:
         lhs, rhs = self.input.read(x), self.filter.read(weights)

@@ -74,6 +74,19 @@ class _Comparator:
             key.order,
         )
 
+    def _strict_part(self, select: Instruction) -> list[Key] | None:
+        """XLA makes a sort stable by `less(a, b) == less(b, a) ? earlier : less(a, b)`."""
+        tie, _, less = select.operand_ids
+        test = self._instructions[tie]
+        if test.opcode != "compare" or test.comparison_direction != "EQ" or test.operand_ids[0] != less:
+            return None
+        forwards, backwards = self.keys(less), self.keys(test.operand_ids[1])
+        if not forwards or not backwards:
+            return None
+        asked = [(self._formula[key.instruction], key.descending, key.order) for key in forwards]
+        mirrored = [(self._formula[key.instruction], not key.descending, key.order) for key in backwards]
+        return forwards if asked == mirrored else None
+
     def keys(self, number: int) -> list[Key] | None:
         if key := self._key(number, ("LT", "GT")):
             return [key]
@@ -82,6 +95,8 @@ class _Comparator:
         # Each form is (strict comparison, test for a tie, its direction, the rest).
         forms: list[tuple[int, int, str, int]] = []
         if instruction.opcode == "select":
+            if (first := self._strict_part(instruction)) and (later := self.keys(operands[1])):
+                return [*first, *later]
             forms = [
                 (operands[2], operands[0], "EQ", operands[1]),
                 (operands[1], operands[0], "NE", operands[2]),
