@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 READY := $(VENV)/.installed
 PROTOC := .venv-protoc
 
-.PHONY: setup demo test lint proto conformance bench
+.PHONY: setup demo test lint proto conformance bench picture
 
 setup: $(READY)
 
@@ -40,3 +40,9 @@ $(PROTOC)/.installed:
 
 proto: $(PROTOC)/.installed
 	$(PROTOC)/bin/python -m grpc_tools.protoc -Iproto --python_out=. --pyi_out=. proto/xla_runner/proto/*.proto
+
+# The fault in the picture is one of jaxlib 0.10.2.
+picture: $(READY)
+	mkdir -p build
+	JAX_HLO_SOURCE_FILE_CANONICALIZATION_REGEX='.*/' $(BIN)/python examples/doubling.py build/report.html
+	chromium --headless --no-sandbox --hide-scrollbars --disable-background-networking --window-size=1000,900 --screenshot=docs/report.png build/report.html

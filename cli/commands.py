@@ -26,7 +26,14 @@ def _perform(file: str, function: str, given: dict[str, Any]) -> int | None:
     return status
 
 
-@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+class _InOrder(click.Group):
+    """Lists the commands as they stand here, the most used first."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)
+
+
+@click.group(cls=_InOrder, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
 @click.version_option(package_name="xla-runner")
 def command() -> None:
     """Run XLA programs on a real back end and on a numpy reference, and say whether they agree.
@@ -126,9 +133,10 @@ def watch(**given: Any) -> int | None:
 )
 @flags.combined(flags.html, flags.as_json)
 def blame(**given: Any) -> int | None:
-    """Name the instructions, and the compiler pass, behind a mismatch, a crash, a hang or a compile error.
+    """Name the instructions and the pass behind a failure.
 
-    Exits with 1 when it finds a fault. Without one, it says where the rounding error comes from.
+    That is a mismatch, a crash, a hang or a compile error. Exits with 1 when it finds one.
+    Without one, it says where the rounding error comes from.
 
     \b
     Example:
@@ -150,9 +158,9 @@ def blame(**given: Any) -> int | None:
 )
 @flags.combined(flags.checking, flags.as_json)
 def reduce(**given: Any) -> int | None:
-    """Shrink a module while its mismatch, crash, hang or compile error persists, and write a bug report.
+    """Shrink a failing module, and write a bug report.
 
-    Exits with 1 when there was a failure to reduce.
+    Exits with 1 when there was a mismatch, a crash, a hang or a compile error to reduce.
 
     \b
     Example:
@@ -188,7 +196,7 @@ def reduce(**given: Any) -> int | None:
 )
 @flags.as_json
 def passes(**given: Any) -> int | None:
-    """Name the first of the compiler's passes that changes what a module means.
+    """Name the first compiler pass that changes a module's meaning.
 
     DUMP is a folder that --xla_dump_hlo_pass_re wrote, for any back end. A MODULE is compiled first. Exits with 1 for
     a wrong pass, and with 3 if none is wrong but a dump could not be evaluated.
@@ -344,9 +352,10 @@ def mock(**given: Any) -> int | None:
 @click.option("--record", type=flags.PATH, metavar="FILE", help="Keep each decision as an iteration, for `replay`.")
 @flags.combined(flags.target, flags.reading, flags.as_json)
 def advise(**given: Any) -> int | None:
-    """Answer one run of LLVM with a model, binding features to parameters by name.
+    """Answer one run of LLVM with a model.
 
-    Start the compiler once BASE.in exists, or make both pipes first with mkfifo.
+    Features are bound to parameters by name. Start the compiler once BASE.in exists, or
+    make both pipes first with mkfifo.
 
     \b
     Example:

@@ -34,6 +34,13 @@ def test_a_stored_record_opens_whole():
     assert_same(first.result.value, (array([[1.5, -3, 4.5], [1.5, -3, 4.5]], "bf16"), array(2, "s32")))
 
 
+@pytest.mark.parametrize("name", ["v2.pb", "v2.pbtxt"])
+def test_a_stored_record_keeps_where_it_was_made(name):
+    [iteration] = LiteralFile(STORED / name)
+    assert (iteration.recorded_on, iteration.reference_recorded_on) == ("gpu", "tpu")
+    assert_same(iteration.result.value, array([3, -6], "f32"))
+
+
 @pytest.mark.parametrize("platform", ["cpu", "interpreter"])
 def test_a_stored_golden_still_holds(platform):
     stored = manifest.read(STORED / "v1.golden.toml")
@@ -74,3 +81,14 @@ def test_the_manual_lists_every_opcode_and_custom_call():
     ours = [name for name, rule in custom_calls.TARGETS.items() if rule.__name__ != "<lambda>"]
     names = [*RULES, *(re.sub(r"lapack_.(\w+)_ffi", r"\1", name) for name in ours)]
     assert [name for name in names if f"`{name}`" not in text] == []
+
+
+def test_every_link_in_the_manual_leads_somewhere():
+    def anchors(page):
+        headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+        return {"", *(re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings)}
+
+    for page in (*PAGES, ROOT / "CONTRIBUTING.md"):
+        for name, anchor in re.findall(r"\]\((?!http)([\w./-]*)#?([\w-]*)\)", page.read_text()):
+            target = page.parent / name if name else page
+            assert target.exists() and (not anchor or anchor in anchors(target)), (page.name, name, anchor)

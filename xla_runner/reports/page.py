@@ -14,6 +14,7 @@ from xla_runner.verdicts.phrases import output_name
 from xla_runner.verdicts.verdict import Verdict
 
 _MOST_OUTPUTS = 20
+_METADATA = re.compile(r', metadata=\{(?:[^"{}]|"(?:[^"\\]|\\.)*")*\}')
 _DEFINITION = re.compile(r"\s*(?:ROOT )?%?(\S+) = ")
 
 
@@ -30,6 +31,11 @@ def _notable(report: Report) -> list[Output]:
 def _defined(line: str) -> str | None:
     found = _DEFINITION.match(line)
     return found[1] if found else None
+
+
+def _without_metadata(module: str) -> str:
+    """The table of places has it already, and it would push the instructions off the page."""
+    return _METADATA.sub("", module)
 
 
 def _shown(value: object) -> object:
@@ -52,6 +58,7 @@ def _template() -> jinja2.Template:
         "output_name": output_name,
         "notable": _notable,
         "defined": _defined,
+        "without_metadata": _without_metadata,
     }
     return environment.get_template("page.html", globals={**names, "MOST_OUTPUTS": _MOST_OUTPUTS})
 
