@@ -26,7 +26,11 @@ class Stage(NamedTuple):
 
     @property
     def is_a_pass(self) -> bool:
-        return self.is_one_step and self.step not in (CONVERSION, TRIP)
+        return self.is_one_step and not self.is_conversion
+
+    @property
+    def is_conversion(self) -> bool:
+        return self.step in (CONVERSION, TRIP)
 
 
 def compilations_in(folder: Path) -> list[Compilation]:

@@ -12,7 +12,7 @@ from xla_runner.checking.signatures import Correspondence
 from xla_runner.diagnosis import terms
 from xla_runner.diagnosis.elided import MadeUpConstants, UnknownConstantError
 from xla_runner.diagnosis.judge import Judge
-from xla_runner.diagnosis.rewrites import Difference, Programs, Values
+from xla_runner.diagnosis.rewrites import Difference, Programs, Rewrite, Values
 from xla_runner.diagnosis.stages import Stage
 from xla_runner.diagnosis.terms import Terms, Version
 from xla_runner.errors import RunnerError, TimeLimitError, printable
@@ -159,13 +159,11 @@ class Walker:
                 visit.ran_whole = True
                 results = visit.program.run(visit.correspondence.arguments(arguments), self._timeout)
                 return visit.correspondence.results(results), None
-            if values and visit.difference:
-                differing = set(values.differing(visit.difference.rewrites))
-                values.move_on(visit.difference, differing)
-                if not differing:
-                    return None, values
-            else:
+            differing = _differing(values, visit.difference) if values and visit.difference else None
+            if differing is None:
                 values = self._values(visit, arguments)
+            elif not differing:
+                return None, values
             assert values
             visit.ran_whole = True
             return visit.correspondence.results(values.results(visit.version)), values
@@ -220,7 +218,7 @@ class Walker:
             visit.version = _version(self._terms, module)
             if previous.version and visit.correspondence is previous.correspondence:
                 visit.is_unchanged = visit.version.outputs == previous.version.outputs
-                if not visit.is_unchanged:
+                if not visit.is_unchanged and not visit.stage.is_conversion:
                     visit.difference = Difference(self._terms, previous.version, visit.version)
                 previous.version.labelled = {}
         if module.is_sharded and module.parameter_shapes == self.original.parameter_shapes:
@@ -238,6 +236,16 @@ class Walker:
             return self.original
         assert visit.constants and visit.correspondence
         return _still_partitioned(visit.constants.filled(self.load(visit.stage)), visit.correspondence.after)
+
+
+def _differing(values: Values, difference: Difference) -> set[Rewrite] | None:
+    """Moves `values` on to the later version. None if an op fails, as it may where a name misleads."""
+    try:
+        differing = set(values.differing(difference.rewrites))
+    except RunnerError:
+        return None
+    values.move_on(difference, differing)
+    return differing
 
 
 def _version(graph: Terms, module: Module) -> Version:
