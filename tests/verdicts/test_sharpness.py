@@ -209,3 +209,19 @@ def test_one_element_nine_deviations_out_is_caught(length):
 def test_a_mean_of_a_twentieth_of_a_deviation_is_caught():
     judge, deviation = chain_of_roundings(400_000)
     assert not judge.passes(changed(judge.reference, lambda values: values + 0.055 * deviation))
+
+
+@pytest.mark.parametrize("element", ["bf16", "f16"])
+@pytest.mark.parametrize(("hardware", "passes"), [(Hardware.CPU, False), (Hardware.GPU, True)])
+def test_only_a_gpu_may_round_the_terms_of_a_product_with_a_vector(element, hardware, passes):
+    judge = Judge(
+        hlo(
+            f"a = {element}[256,512] parameter(0) b = {element}[512] parameter(1) "
+            f"d = {element}[256] dot(a, b), lhs_contracting_dims={{1}}, rhs_contracting_dims={{0}}"
+        ),
+        hardware=hardware,
+    )
+    matrix, vector = judge.arguments[0]
+    result = (matrix * vector).astype(np.float32).sum(1).astype(matrix.dtype)
+    assert judge.passes(result) == passes
+    assert not judge.passes(changed(result, lambda values: values * 1.02))

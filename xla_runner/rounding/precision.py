@@ -32,6 +32,8 @@ class Precision(NamedTuple):
     accumulator: int
     # The accumulator drops bits where it should round them.
     truncates: bool = False
+    # The type to which each term is rounded before it is added, if that is narrower.
+    terms: ElementType | None = None
 
 
 _ALGORITHMS = {
@@ -54,6 +56,12 @@ _TPU_PASSES = {
     PrecisionConfig.HIGH: _BF16_IN_3_PASSES,
     PrecisionConfig.HIGHEST: _BF16_IN_6_PASSES,
 }
+
+
+def with_a_vector(declared: Precision, config: PrecisionConfig, hardware: Hardware, result: ElementType) -> Precision:
+    """XLA:GPU turns such a dot into a multiplication in the result's type, and a sum in f32."""
+    rounds_terms = Hardware.GPU in hardware and not config.algorithm and result.bits <= 16
+    return declared._replace(terms=result) if rounds_terms else declared
 
 
 def of_product(

@@ -283,7 +283,18 @@ def product(
 
     exact = _is_exact(operands, magnitude, precision.accumulator)
     result = blockwise(with_error, [total, magnitude, counts, exact], total.dtype)
+    if precision.terms:
+        squares = bilinear(*map(np.square, operands))
+        result = result + noise.jitter(sample, total, _of_rounded_terms(squares, counts, precision.terms) * _RADIUS)
     return _at_the_ends_of_the_range(sample, result, magnitude, terms, np.finfo(rough))
+
+
+def _of_rounded_terms(squares: Any, counts: Any, element: ElementType) -> Any:
+    """The deviation of a sum whose terms were each rounded to `element`. A single term is rounded anyway."""
+    # On average, the spacing at a value is this share of the value times epsilon.
+    spacing = element.eps * math.sqrt(3 / (8 * math.log(2)))
+    variance = (squares * spacing**2 + counts * float(element.finfo.smallest_subnormal) ** 2) / 12
+    return np.sqrt(variance) * ((counts > 1) & (squares > 0))
 
 
 def _at_the_ends_of_the_range(sample: Sample, total: Any, magnitude: Any, terms: int, finfo: Any) -> Any:

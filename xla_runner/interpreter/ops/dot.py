@@ -85,7 +85,9 @@ def dot(
 ) -> Val:
     plan = Contraction(lhs.dims, rhs.dims, numbers)
     product = Product(b, element, config, [lhs, rhs], plan.terms)
-    operands, dtype, kernel = product.operands, product.dtype, product.adapter(_terms_of_some_sums)(matmul)
+    operands, dtype = product.operands, product.dtype
+    has_a_vector = 1 in (plan.shapes[0][-2], plan.shapes[1][-1])
+    kernel = product.adapter(_terms_of_some_sums, has_a_vector)(matmul)
     stored = b.narrow.get(operands[1].var, operands[1].var)
     # With few rows, reading the weights is most of the work.
     streams = stored.dtype != dtype and stored.size > 16 * BLOCK and plan.shapes[0][-2] <= 64

@@ -32,7 +32,7 @@ class Product:
         if b.numerics.sampled:
             self.operands[0] = self.operands[0]._replace(var=b.varying(self.operands[0].var))
 
-    def adapter(self, probe: Kernel | None = None) -> Callable[[Kernel], Kernel]:
+    def adapter(self, probe: Kernel | None = None, has_a_vector: bool = False) -> Callable[[Kernel], Kernel]:
         """Adapts a bilinear kernel for floats to integers, or to a sample. See `sums.product` for `probe`."""
         numerics, terms, site = self._b.numerics, self._terms, self._b.site
         if self.dtype.kind in "biu":
@@ -42,6 +42,8 @@ class Product:
         declared = precision.of_product(
             self._config, numerics.hardware, [each.type for each in self.operands], self._element
         )
+        if has_a_vector:
+            declared = precision.with_a_vector(declared, self._config, numerics.hardware, self._element)
 
         def runs_of_elements(lhs: Any, rhs: Any, generator: Any) -> Any:
             places = generator.integers(1 << 62, size=(sums.PROBES, 1)) + np.arange(terms)
