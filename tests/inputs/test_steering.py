@@ -52,6 +52,13 @@ FAULTS = {
     ),
     "negative divisor": (module(f"{X} {Y} d = f32[64] copy(y) r = f32[64] divide(x, d)"), "copy", "abs"),
     "saturation": (module(f"{X} c = f32[64] splat(1e6) h = f32[64] multiply(x, c) r = f32[64] tanh(h)"), "1e6", "2e6"),
+    "largest of a long row": (
+        module(
+            "x = bf16[50000] parameter(0) r = (bf16[10], s32[10]) topk(x), k=10, largest=true v = bf16[10] get-tuple-element(r), index=0 w = bf16[10] copy(v)"
+        ),
+        "copy(v)",
+        "reverse(v), dimensions={0}",
+    ),
     "every 250th step": (
         module(
             """n = s32[] parameter(0) c = s32[] constant(250) z = s32[] constant(0) m = s32[] remainder(n, c)

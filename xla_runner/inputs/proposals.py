@@ -23,6 +23,8 @@ _GAINS = (math.sqrt(2), 1.1875, 2.0, 4.0, 8.0)
 _SMALLEST_FAN_IN = 4
 # Dividing the lowest integer by -1 overflows.
 _MILDEST_DIVISOR = 2
+# As multiples of the largest value, and how many of its elements there are for each that is picked.
+_TAIL, _IN_A_TAIL = (1, 4), 3
 _LONGEST_PATH = 400
 _LEVELS_OF_A_GRID = 4
 
@@ -105,6 +107,10 @@ class Proposer:
         size, wanted = seen[operand].magnitude, self._goals.wide_enough(flow, seen)
         if self._goals.multiplies(flow) or flow.leaves_a_loop:
             yield from self._ways_to_keep_size(flow, reading)
+        elif size and (sign := self._picks_extremes(flow)):
+            # In a long row of few digits, the extremes are all the end of the range. A thin tail sets them apart.
+            low, high = sorted(sign * power_of_two(size) * each for each in _TAIL)
+            yield lambda aim: aim.into(operand, low, high, min(_IN_A_TAIL / terms_in(flow), 0.25))
         elif size and size < wanted:
             yield lambda aim: aim.scaled(operand, 4 * wanted / size)
             yield lambda aim: aim.into(operand, wanted, 4 * wanted, _share(flow))
@@ -119,6 +125,13 @@ class Proposer:
             # It is here that values which differed become the same: they underflow, or are swallowed.
             largest = max(seen[each].magnitude for each in flow.operands)
             yield lambda aim: aim.scaled(flow, max(largest, 1) / size if largest > size else 1 / size)
+
+    def _picks_extremes(self, flow: Flow) -> int:
+        """1 if it picks the largest of many values, -1 if the smallest, and else 0."""
+        if flow.opcode == "topk" or flow.instruction.custom_call_target.endswith("TopK"):
+            return -1 if flow.opcode == "topk" and not flow.instruction.largest else 1
+        is_reduction = flow.opcode in ("reduce", "reduce-window")
+        return {"maximum": 1, "minimum": -1}.get(self._goals.combiner(flow), 0) if is_reduction else 0
 
     def _ways_to_keep_size(self, flow: Flow, reading: Reading) -> Iterator[Way]:
         """For a long product, or a loop's state, that vanishes or overflows."""

@@ -39,6 +39,8 @@ _LEAST_SHARE = 1 / 16
 # So many trips of a loop are followed. The trend of the last two is continued for the others.
 _FOLLOWED_TRIPS = 4
 _MOST_GROWTH = 1e12
+# It keeps weights finite.
+_HEAVIEST = 1e290
 
 
 def resolution(element: ElementType) -> float:
@@ -91,7 +93,7 @@ class Reach:
             if flow not in self._gains:
                 self._gains[flow] = self._gains_of(flow)
             for operand, gain in zip((*flow.operands, *flow.controls), self._gains[flow], strict=True):
-                through = weight * gain if gain else 0.0
+                through = min(weight * gain, _HEAVIEST)
                 if through > weights.get(operand, -1):
                     weights[operand] = through
                     if weights is self._weights or operand not in self.via:
@@ -120,7 +122,7 @@ class Reach:
             if len(carried) > _FOLLOWED_TRIPS and weight and carried[-3][flow]:
                 trend = (math.log(weight) - math.log(carried[-3][flow])) / 2
                 weight *= math.exp(min(trend * (trips - _FOLLOWED_TRIPS), math.log(_MOST_GROWTH)))
-            first = flow.operands[0]
+            first, weight = flow.operands[0], min(weight, _HEAVIEST)
             if weight > weights.get(first, -1):
                 weights[first], self.via[first] = weight, flow
 

@@ -24,6 +24,8 @@ _TURNS_OF_A_LONE_START = 2
 # So many large integers are drawn, in at most so many draws. Beyond a few sets, only those run that add coverage.
 _LARGE_VALUES, _MOST_DRAWS, _SETS_OF_LARGE_INTEGERS = 32, 12, 4
 _CHEAP_FROM_SETS = 12
+# Each set has only some kinds of them.
+_SETS_WITH_SPECIAL_VALUES = 8
 
 
 class ArgumentSets:
@@ -53,14 +55,8 @@ class ArgumentSets:
         return map(self.arguments, range(len(self)))
 
     def recipe(self, number: int) -> Recipe:
-        """After the planned ones, the usual recipe and the steered ones take turns with new random numbers."""
         planned = self._planned
-        if number < len(planned):
-            return planned[number]
-        in_turn = list(dict.fromkeys([Recipe(), *(each for each in planned if not each.edge)]))
-        unused_draw = max(each.draw for each in planned) + 1
-        later = number - len(planned)
-        return replace(in_turn[(later + 1) % len(in_turn)], draw=unused_draw + later)
+        return planned[number] if number < len(planned) else _later(planned, number - len(planned))
 
     def arguments(self, number: int) -> Arguments:
         recipe, ahead = self.recipe(number), self._reference and self._reference.ahead
@@ -76,6 +72,10 @@ class ArgumentSets:
         recipes = search.recipes()
         if self._with_edges and search.budget.sets > 1:
             recipes += self._edges(search, recipes[0])[: search.budget.sets - 1]
+        if self._generator.mixes_special_values:
+            recipes += [
+                _later(recipes, at) for at in range(min(search.budget.sets, _SETS_WITH_SPECIAL_VALUES) - len(recipes))
+            ]
         if self._reference:
             self._reference.ahead = search.best
         return recipes
@@ -113,3 +113,10 @@ class ArgumentSets:
         recipes = [replace(first, edge="large integers", draw=first.draw + at) for at in range(min(draws, _MOST_DRAWS))]
         chosen = search.finite_among(recipes, min(draws, _SETS_OF_LARGE_INTEGERS))
         return [*edges[:1], *chosen[:1], *edges[1:], *chosen[1:]]
+
+
+def _later(planned: list[Recipe], number: int) -> Recipe:
+    """After the planned ones, the usual recipe and the steered ones take turns with new random numbers."""
+    in_turn = list(dict.fromkeys([Recipe(), *(replace(each, draw=0) for each in planned if not each.edge)]))
+    unused_draw = max(each.draw for each in planned) + 1
+    return replace(in_turn[(number + 1) % len(in_turn)], draw=unused_draw + number)

@@ -65,7 +65,8 @@ class Search:
         self._is_spoiled = any(
             goal.facet is Facet.CLEAN and not observations.seen[goal.flow].finite for goal in self._unmet
         )
-        gaps = {goal.flow for goal in self._unmet if goal.facet in (Facet.RUNS, Facet.REACHES)}
+        unreached = {goal.flow for goal in self._unmet if goal.facet is Facet.REACHES}
+        gaps = {flow for flow in unreached if flow in self._goals.varying or not observations.runs[flow.path]}
         is_poor = self._is_spoiled or len(gaps) > _POOR_SHARE * len(self._goals.of_flow)
         self.budget: Budget = budgets.of(graph, observations.runs, is_poor)
 
