@@ -11,7 +11,7 @@ from xla_runner.checking.outcome import Outcome
 from xla_runner.checking.overwriting import Kind
 from xla_runner.diagnosis.cuts import Cut
 from xla_runner.errors import InputError
-from xla_runner.hlo import saving
+from xla_runner.hlo import round_trip, saving
 from xla_runner.hlo.module import Module
 from xla_runner.literals import formats
 
@@ -21,7 +21,11 @@ STABLEHLO = "module.mlir"
 
 
 def reduction_files(module: Module, has_reference: bool) -> dict[str, Kind]:
-    modules = [MODULE, *([REFERENCE] if has_reference else []), *([STABLEHLO] if module.stablehlo else [])]
+    modules = [
+        MODULE,
+        *([REFERENCE] if has_reference else []),
+        *([STABLEHLO] if module.stablehlo or round_trip.holds_chlo(module) else []),
+    ]
     return dict.fromkeys(modules, Kind.MODULE) | {RECORD: Kind.RECORD, REPORT: Kind.BUG_REPORT}
 
 

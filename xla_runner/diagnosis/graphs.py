@@ -150,7 +150,10 @@ def place_of(module: Module, computation: Computation, instruction: Instruction)
     return Place(
         instruction=instruction.name,
         computation=computation.name,
-        opcode=instruction.opcode,
+        # Our reading of StableHLO holds CHLO's ops as custom calls.
+        opcode=instruction.custom_call_target
+        if instruction.custom_call_target.startswith("chlo.")
+        else instruction.opcode,
         source=source_line(module, instruction),
         op_name=instruction.metadata.op_name.partition(SOURCE_MARK)[0],
     )

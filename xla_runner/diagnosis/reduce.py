@@ -20,7 +20,7 @@ from xla_runner.diagnosis.cuts import Cut
 from xla_runner.diagnosis.failures import CommandFailure, Failure
 from xla_runner.diagnosis.shrinking import OutOfTimeError, Shrinker
 from xla_runner.errors import RunnerError, printable
-from xla_runner.hlo import loading
+from xla_runner.hlo import loading, round_trip
 from xla_runner.hlo.module import Module
 from xla_runner.reports import bug_report
 from xla_runner.verdicts.verdict import Verdict
@@ -132,6 +132,9 @@ def _save(folder: Path, case: _Case, options: Options, test: str | None) -> str:
     # What is still StableHLO fails only as that.
     name = cases.STABLEHLO if case.module.stablehlo and not case.reference else cases.MODULE
     module = cases.save_module(folder / name, case.module)
+    if name == cases.MODULE and not case.reference and round_trip.holds_chlo(case.module):
+        # XLA's own tools know CHLO's ops only as MLIR.
+        module = cases.save_module(folder / cases.STABLEHLO, case.module)
     inputs = cases.save_record(folder / cases.RECORD, case.outcome)
     reference = case.reference and cases.save_module(folder / cases.REFERENCE, case.reference)
     rerun = replace(Options(), **{name: getattr(options, name) for name in _STILL_APPLY}, repeat=case.repeat)
