@@ -57,7 +57,8 @@ def after_arrival(compilation: Compilation) -> list[Stage]:
         is_next_in_line = previous is not None and (previous.pipeline, previous.before) == (dump.pipeline, dump.after)
         is_next_written = dump.step == (previous.step + 1 if previous else 0)
         if not is_next_in_line and (is_filtered or not is_next_written):
-            stages.append(Stage(f"the passes up to {dump.after}, of which there is no dump", dump.path, False))
+            last_step = f"pipeline {dump.pipeline}" if dump.after == _START else dump.after
+            stages.append(Stage(f"the passes up to {last_step}, which were not all dumped", dump.path, False))
         elif dump.after != _START:
             stages.append(Stage(dump.after, dump.path))
         elif enclosing := _enclosing_pass(written, position):
