@@ -174,13 +174,18 @@ def _measured(rounded: Array, exact: Array) -> _Error:
     )
 
 
+def _stands_for_another(flow: Flow) -> bool:
+    return flow.opcode in (EITHER, "copy") and flow.instruction.opcode in ("while", "conditional")
+
+
 def _error_of(flow: Flow, rounded: _Trace, exact: _Trace) -> _Error:
-    while flow.opcode == EITHER or (flow.opcode == "copy" and flow.instruction.opcode == "while"):
+    seen = set()
+    while _stands_for_another(flow):
         # A loop's state has the error of the last trip, and a conditional's result that of the branch that ran.
-        ran = [
-            each for each in flow.operands if each.opcode == EITHER or (each.instruction.name, each.position) in exact
-        ]
-        if not ran or (ran[-1].opcode == EITHER and ran[-1].instruction is flow.instruction):
+        seen.add(flow)
+        unseen = [each for each in flow.operands if each not in seen]
+        ran = [each for each in unseen if _stands_for_another(each) or (each.instruction.name, each.position) in exact]
+        if not ran:
             return _Error()
         flow = ran[-1]
     key = flow.instruction.name, flow.position
