@@ -59,6 +59,11 @@ FAULTS = {
         "copy(v)",
         "reverse(v), dimensions={0}",
     ),
+    "halfway": (
+        module(f"{X} c = f32[64] splat(0.25) q = f32[64] divide(x, c) r = f32[64] round-nearest-even(q)"),
+        "even",
+        "afz",
+    ),
     "every 250th step": (
         module(
             """n = s32[] parameter(0) c = s32[] constant(250) z = s32[] constant(0) m = s32[] remainder(n, c)
@@ -175,6 +180,7 @@ def test_default_sets_are_finite_and_keep_divisors_and_shifts_in_range():
 
 
 def test_a_large_module_gets_one_set_unless_much_of_it_is_missed():
-    assert len(sets_of(SLICE.replace("[12]", "[30000000]").replace("f32", "pred"))) == 1
+    sets = sets_of(SLICE.replace("[12]", "[30000000]").replace("f32", "pred"))
+    assert len(sets) == 1 and "starts out of range" in [sets.recipe(at).edge for at in range(3)]
     report = xla_runner.check(SWITCH.replace("[8]", "[6000000]"), platform="interpreter", abs_error_bound=0)
     assert report.iterations >= 2

@@ -22,7 +22,7 @@ from xla_runner.inputs.recipes import Recipe
 from xla_runner.inputs.sets import ArgumentSets
 from xla_runner.literals import shapes
 from xla_runner.literals.shapes import Value
-from xla_runner.platforms.base import Arguments, Settings
+from xla_runner.platforms.base import Arguments
 from xla_runner.proto.report_pb2 import Bounds, Report
 from xla_runner.rounding.behaviour import Trait
 from xla_runner.verdicts import pooling
@@ -30,7 +30,7 @@ from xla_runner.verdicts.verdict import Verdict
 from xla_runner.worker import environment
 
 if TYPE_CHECKING:
-    from xla_runner.inputs.coverage import WatchedInterpreter
+    from xla_runner.checking.measuring import Measuring
 
 _ONLY_NONFINITE = "the generated inputs leave only NaN or infinity; set ranges with --arg, or pass --inputs"
 # How long a loop that made-up constants steer may run, unless a timeout is given.
@@ -97,8 +97,7 @@ class Check:
             report.reference += f", running {printable(module.name)}"
         self._generator = Generator(module, options.seed, bool(options.edge_cases), options.arguments)
         self._stored = stored = Source(module, options)
-        # The numpy reference, once it is known that the check runs it on every set.
-        self._watched: WatchedInterpreter | None = None
+        self._measuring: Measuring | None = None
         self._may_steer = True
         # For each generated set that mismatched, its kind of edge case, if any.
         self._failing_edges: list[str | None] = []
@@ -134,14 +133,15 @@ class Check:
     @cached_property
     def _sets(self) -> ArgumentSets:
         with_edges = self.options.edge_cases is not False
-        return ArgumentSets(self._generator, self.module, with_edges, self._watched, self._may_steer)
+        reference = self._measuring.side if self._measuring else None
+        return ArgumentSets(self._generator, self.module, with_edges, reference, self._may_steer)
 
     @cached_property
     def count(self) -> int:
         """How many iterations there are, if none mismatches. Without a reference, more than one would show nothing."""
-        return (
-            len(self._sets) if self._chooses_count and self.options.reference_platform != "none" else self._least_count
-        )
+        if self._chooses_count and self.options.reference_platform != "none":
+            return len(self._sets)
+        return self._least_count
 
     def reproduction(self, path: Path) -> str:
         """A command that shows the report's verdict again."""
@@ -201,9 +201,9 @@ class Check:
         if outcome.verdict == Verdict.MISMATCH:
             self._failing_edges.append(recipe.edge)
         may_retry = number == len(self._stored) and not self.options.edge_cases
-        return (
-            self._retried(trial, outcome, recipe) if may_retry and outcome.verdict == Verdict.INCONCLUSIVE else outcome
-        )
+        if may_retry and outcome.verdict == Verdict.INCONCLUSIVE:
+            return self._retried(trial, outcome, recipe)
+        return outcome
 
     def _retried(self, trial: Trial, first: Outcome, recipe: Recipe) -> Outcome:
         """The first set again with plainer arguments, for the outputs of which it said nothing."""
@@ -242,28 +242,21 @@ class Check:
             return Trial(self._on_target, self.options, reference_module=self._checked_against)
         return Trial(self.module, self.options)
 
-    def _watch(self, trial: Trial) -> None:
-        """Put a reference that measures coverage in the place of the plain one."""
+    def _prepare(self, trial: Trial) -> None:
         options = self.options
         # Nothing says what a kernel that only the target knows can take.
         self._may_steer = trial.evaluated is trial.module
-        is_reference = options.reference_platform == "interpreter"
-        is_target = options.platform == "interpreter" and not self._checked_against
-        if not (is_reference or is_target or options.coverage):
-            return
-        from xla_runner.inputs.coverage import WatchedInterpreter
+        runs_on_target = options.platform == "interpreter" and not self._checked_against
+        if options.reference_platform == "interpreter" or runs_on_target or options.coverage:
+            from xla_runner.checking.measuring import Measuring
 
-        self._watched = WatchedInterpreter(trial.evaluated, Settings(timeout=options.timeout), self._generator)
-        if is_reference:
-            trial.reference = self._watched
-        elif is_target:
-            trial.target = self._watched
+            self._measuring = Measuring(trial, self._generator, runs_on_target)
+        trial.iterations = self.count
 
     def _iteration(self, trial: Trial, number: int) -> Outcome:
         outcome = self.outcome(trial, number)
-        if self._watched and self._watched not in (trial.reference, trial.target):
-            with located("interpreter"):
-                self._watched.start(outcome.arguments)()
+        if self._measuring:
+            self._measuring.after_iteration(outcome.arguments)
         if outcome.verdict == Verdict.MISMATCH and not self._report.failed_iterations:
             from xla_runner.checking import conversion
 
@@ -272,9 +265,8 @@ class Check:
 
     def _sum_up(self) -> None:
         report, options = self._report, self.options
-        if self._watched and (coverage := self._watched.coverage(with_gaps=options.coverage or options.detailed)):
-            coverage.gaps_requested = options.coverage
-            report.coverage.CopyFrom(coverage)
+        if self._measuring:
+            self._measuring.fill_in(report)
         edges = self._failing_edges
         if edges and all(edges) and len(edges) == report.failed_iterations and not options.edge_cases:
             kinds = " and ".join(dict.fromkeys(filter(None, edges)))
@@ -288,8 +280,7 @@ class Check:
                 self._trial() as trial,
             ):
                 report.notes.extend(trial.notes)
-                self._watch(trial)
-                trial.iterations = self.count
+                self._prepare(trial)
                 judge = partial(self._iteration, trial)
                 loop.iterate(report, self.count, judge, recorder, listener, until_mismatch=self._chooses_count)
             self._sum_up()

@@ -4,7 +4,6 @@ import math
 import re
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -18,14 +17,12 @@ from xla_runner.inputs.constraints import Constraints
 from xla_runner.inputs.generation import Stream
 from xla_runner.inputs.needs import Need
 from xla_runner.inputs.recipes import Recipe, Step
-from xla_runner.literals import coercion, inline, shapes
-from xla_runner.literals.formats import LiteralFile
-from xla_runner.literals.records import split_devices
-from xla_runner.literals.shapes import ArrayShape, Shape, Value
+from xla_runner.inputs.settings import from_setting
+from xla_runner.literals import shapes
+from xla_runner.literals.shapes import Value
 from xla_runner.literals.types import TOKEN
 from xla_runner.platforms.base import Arguments
 
-_DISTRIBUTION = re.compile(r"(uniform|normal)\s*\(([^,]+),([^,]+)\)|()(\S+?)\s*\.\.\s*(\S+)")
 # Elided constants do not follow --seed, so that a record replays.
 _CONSTANTS_KEY = 0xE11DED
 # These keep the streams of different uses apart. The chunks of a large array have smaller numbers.
@@ -130,24 +127,21 @@ class Generator:
 
         def argument(device: int, position: int) -> Value:
             shape, key = self._module.parameter_shapes[position], [self._seed, recipe.draw, device, position]
+            if position in self._settings and like:
+                return like[device][position]
             if position in self._settings:
                 with located(f"parameter {position}"):
-                    return (
-                        like[device][position] if like else _from_setting(self._settings[position], shape, Stream(key))
-                    )
+                    return from_setting(self._settings[position], shape, Stream(key))
             if given is not None:
                 return given[device][position]
-            flows = shapes.leaves(self.graph.parameters[position])
-            usual = (
-                shapes.leaves(like[device][position])
-                if like
-                else [self._usual(each, [*key, each.position], recipe.positive) for each in flows]
-            )
-            leaves = (
-                self._changed(flow, array, steps.get(flow, ()), recipe, key)
-                for flow, array in zip(flows, usual, strict=True)
-            )
-            result: Value = shapes.unflatten(shape, leaves)
+
+            def leaf(flow: Flow, *drawn: Value) -> Value:
+                own_key = [*key, flow.position]
+                usual = drawn[0] if drawn else self._usual(flow, own_key, recipe.positive)
+                return self._changed(flow, usual, steps.get(flow, ()), recipe, own_key)
+
+            drawn = [like[device][position]] if like else []
+            result: Value = shapes.map_tree(leaf, self.graph.parameters[position], *drawn)
             return result
 
         arguments = self._on_devices(argument)
@@ -172,22 +166,21 @@ class Generator:
         if not (steps or recipe.edge) or leaf not in self.free_leaves:
             result: Value = array
             return result
-        element, need, own = leaf.shape.type, self._need(leaf), [*key, leaf.position]
+        element, need = leaf.shape.type, self._need(leaf)
         with np.errstate(all="ignore"):
             for number, (step, start) in enumerate(steps):
-                array = recipes.applied(step, array, element, Stream([*own, _STEPS_KEY, number]), start)
+                array = recipes.applied(step, array, element, Stream([*key, _STEPS_KEY, number]), start)
         if recipe.edge == "starts out of range" and edge_cases.can_start_outside(element, need):
             turn = self._start_numbers[leaf] + recipe.draw
-            return edge_cases.with_starts_outside(Stream([*own, _EDGES_KEY]), array, element, need, turn)
+            return edge_cases.with_starts_outside(Stream([*key, _EDGES_KEY]), array, element, need, turn)
         if recipe.edge == "large integers" and edge_cases.can_be_large(element, need):
-            return edge_cases.with_large_integers(Stream([*own, _EDGES_KEY]), array, element, need)
+            return edge_cases.with_large_integers(Stream([*key, _EDGES_KEY]), array, element, need)
         return np.asarray(array)
 
     @cached_property
     def _start_numbers(self) -> dict[Flow, int]:
-        return {
-            leaf: number for number, leaf in enumerate(each for each, need in self.free_leaves.items() if need.starts)
-        }
+        starts = [leaf for leaf, need in self.free_leaves.items() if need.starts]
+        return {leaf: number for number, leaf in enumerate(starts)}
 
     def with_special_values(self, arguments: Arguments, iteration: int) -> Arguments:
         """With `edge_cases`, NaN and its kin mixed into the generated ones among the arguments."""
@@ -214,33 +207,3 @@ class Generator:
         """The module's finite scalar constants."""
         numbers = (flow.number for flow in self.graph.flows if flow.opcode == "constant")
         return sorted({each for each in numbers if each is not None and math.isfinite(each)})
-
-
-def _from_setting(setting: Any, shape: Shape, stream: Stream) -> Value:
-    """An array, `@FILE`, `LOW..HIGH`, `uniform(LOW, HIGH)`, `normal(MEAN, DEVIATION)`, or a value written out."""
-    if isinstance(setting, Path) or (isinstance(setting, str) and setting.startswith("@")):
-        stored = LiteralFile(setting if isinstance(setting, Path) else Path(setting[1:]).expanduser())[0]
-        if not stored.plain or stored.answer is None:
-            raise InputError("the file holds whole iterations; pass it as --inputs")
-        setting = shapes.rebuilt(stored.answer.value, shape)
-    if isinstance(setting, tuple) or hasattr(setting, "dtype"):
-        return split_devices(coercion.as_value(setting, shape), shape, 1)[0]
-    found = _DISTRIBUTION.fullmatch(str(setting).strip())
-    if not found:
-        return inline.parse(str(setting), shape)
-    name, *words = (part for part in found.groups() if part is not None)
-    first, second = (inline.number(word.strip()) for word in words)
-    if not all(isinstance(each, int | float) and abs(each) < 1e300 for each in (first, second)) or second < (
-        0 if name == "normal" else first
-    ):
-        raise InputError(f"{setting} is not a valid range or distribution")
-
-    def draw(leaf: ArrayShape) -> Value:
-        if leaf.type is TOKEN:
-            return None
-        if name != "normal" and (first > leaf.type.highest or second < leaf.type.lowest):
-            raise InputError(f"{setting} holds no {leaf.type}")
-        return (generation.normal if name == "normal" else generation.uniform)(stream, leaf, first, second)
-
-    result: Value = shapes.map_tree(draw, shape)
-    return result

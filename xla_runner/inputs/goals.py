@@ -161,7 +161,7 @@ class Goals:
     def _is_exact(self, flow: Flow) -> bool:
         """Whether it is fixed, or an argument that no arithmetic has rounded. Ties elsewhere are near-ties."""
         while flow in self.varying and flow.opcode != "parameter":
-            if flow.opcode not in _EXACT and flow.shape.type.is_inexact:
+            if flow.opcode not in _EXACT and flow.shape.type.is_inexact and not _only_shifts_exponents(flow):
                 return False
             if flow.opcode == EITHER:
                 return True
@@ -273,6 +273,11 @@ class Goals:
         if opcode in ("remainder", "divide"):
             return 2 * step
         return 2.0 ** (step + 1) if step < flow.shape.type.bits - 2 else 0
+
+
+def _only_shifts_exponents(flow: Flow) -> bool:
+    factors = {"multiply": flow.operands, "divide": flow.operands[1:]}.get(flow.opcode, [])
+    return any(abs(math.frexp(each.number or 0)[0]) == 0.5 for each in factors)
 
 
 def _is_ordered(flow: Flow) -> bool:

@@ -25,6 +25,8 @@ _SMALLEST_FAN_IN = 4
 _MILDEST_DIVISOR = 2
 # As multiples of the largest value, and how many of its elements there are for each that is picked.
 _TAIL, _IN_A_TAIL = (1, 4), 3
+# Rounding to even and rounding away from zero differ here.
+_HALFWAY = 2.5
 _LONGEST_PATH = 400
 _LEVELS_OF_A_GRID = 4
 
@@ -95,8 +97,10 @@ class Proposer:
             return [lambda aim: aim.into(operands[1], -most, -least, _share(operands[1]))]
         if facet is Facet.NEAR:
             return _ways_to_band(*near_threshold(goal), reading)
-        if facet in (Facet.REPEATS, Facet.HALFWAY):
-            step = 0.5 if facet is Facet.HALFWAY else power_of_two(seen[operands[0]].magnitude / _LEVELS_OF_A_GRID)
+        if facet is Facet.HALFWAY:
+            return [lambda aim: aim.into(operands[0], _HALFWAY, _HALFWAY, _share(flow))]
+        if facet is Facet.REPEATS:
+            step = power_of_two(seen[operands[0]].magnitude / _LEVELS_OF_A_GRID)
             return [lambda aim: dict.fromkeys(aim.scaled(operands[0], 2), Grid(step))]
         if facet is Facet.TERM:
             return _ways_to_balance(operands[which], operands[1 - which], reading)

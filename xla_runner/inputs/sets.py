@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from xla_runner.errors import RunnerError
 from xla_runner.hlo.module import Module
@@ -28,6 +28,11 @@ _CHEAP_FROM_SETS = 12
 _SETS_WITH_SPECIAL_VALUES = 8
 
 
+class _Plan(NamedTuple):
+    recipes: list[Recipe]
+    count_by_default: int
+
+
 class ArgumentSets:
     """`len` is the number that a default check runs. Any number may be asked for, and each is always the same."""
 
@@ -49,13 +54,13 @@ class ArgumentSets:
         return cls(generator, generator.with_constants(), with_edges)
 
     def __len__(self) -> int:
-        return len(self._planned)
+        return self._plan.count_by_default
 
     def __iter__(self) -> Iterator[Arguments]:
         return map(self.arguments, range(len(self)))
 
     def recipe(self, number: int) -> Recipe:
-        planned = self._planned
+        planned = self._plan.recipes
         return planned[number] if number < len(planned) else _later(planned, number - len(planned))
 
     def arguments(self, number: int) -> Arguments:
@@ -65,20 +70,19 @@ class ArgumentSets:
         return self._generator.with_special_values(self._generator.arguments(recipe), number)
 
     @cached_property
-    def _planned(self) -> list[Recipe]:
+    def _plan(self) -> _Plan:
         search = self._search()
         if search is None:
-            return [Recipe()]
-        recipes = search.recipes()
-        if self._with_edges and search.budget.sets > 1:
-            recipes += self._edges(search, recipes[0])[: search.budget.sets - 1]
+            return _Plan([Recipe()], 1)
+        steered, most = search.recipes(), search.budget.sets
+        edges = self._edges(search, steered[0]) if self._with_edges else []
+        recipes, spare = steered[:most] + edges[: most - 1], steered[most:] + edges[most - 1 :]
+        count = len(recipes)
         if self._generator.mixes_special_values:
-            recipes += [
-                _later(recipes, at) for at in range(min(search.budget.sets, _SETS_WITH_SPECIAL_VALUES) - len(recipes))
-            ]
+            count = max(count, min(most, _SETS_WITH_SPECIAL_VALUES))
         if self._reference:
             self._reference.ahead = search.best
-        return recipes
+        return _Plan(recipes + spare, count)
 
     def _search(self) -> "Search | None":
         generator, reference = self._generator, self._reference
@@ -106,7 +110,8 @@ class ArgumentSets:
         turns = max((_TURNS_OF_A_LONE_START if leaf.shape.size < 3 else 1 for leaf in starts), default=0)
         edges = [replace(first, edge="starts out of range", draw=first.draw + turn) for turn in range(turns)]
         large = sum(leaf.shape.size for leaf, need in leaves if edge_cases.can_be_large(leaf.shape.type, need))
-        if not large:
+        # They need a trial run, which a large module cannot afford.
+        if not large or search.budget.sets == 1:
             return edges
         # An overflow shows in only some elements, so a cheap module with few of them gets more draws.
         draws = math.ceil(_LARGE_VALUES / large) if search.budget.sets >= _CHEAP_FROM_SETS else 1

@@ -76,10 +76,7 @@ class Search:
             self._search()
         chosen = [self._first()]
         unmet = chosen[0].reading.unmet
-        while len(chosen) < self.budget.sets:
-            useful = [each for each in self._kept if not unmet <= each.reading.unmet]
-            if not useful:
-                break
+        while useful := [each for each in self._kept if not unmet <= each.reading.unmet]:
             following = min(useful, key=lambda each: (not each.is_steady, _shortfall(unmet & each.reading.unmet)))
             chosen.append(following)
             unmet = unmet & following.reading.unmet
