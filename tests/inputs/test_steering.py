@@ -64,6 +64,15 @@ FAULTS = {
         "even",
         "afz",
     ),
+    "start counted from the end": (
+        module(
+            """x = f32[1000] parameter(0) i = s32[] parameter(1) zero = s32[] constant(0) size = s32[] constant(1000)
+            negative = pred[] compare(i, zero), direction=LT wrapped = s32[] add(i, size)
+            at = s32[] select(negative, wrapped, i) r = f32[900] dynamic-slice(x, at), dynamic_slice_sizes={900}"""
+        ),
+        "add(i, size)",
+        "subtract(i, size)",
+    ),
     "every 250th step": (
         module(
             """n = s32[] parameter(0) c = s32[] constant(250) z = s32[] constant(0) m = s32[] remainder(n, c)

@@ -81,7 +81,7 @@ class Proposer:
                 return _ways_to_truth(selector, (which == 0) == (operands[0].shape.type.kind == "pred"))
             return [partial(Aim.into, flow=selector, low=which, high=which)]
         if facet is Facet.OPERAND:
-            return _ways_to_pick(flow, which) + self._ways_to_grow(flow)
+            return _ways_to_wrap(flow, which, reading) + _ways_to_pick(flow, which) + self._ways_to_grow(flow)
         if facet in (Facet.NEGATIVE, Facet.POSITIVE):
             far = (coarse(seen[operands[0]].magnitude) or 1) * (1 if facet is Facet.POSITIVE else -1)
             return [lambda aim: aim.into(operands[0], min(far / 8, far), max(far / 8, far), _share(flow))]
@@ -220,6 +220,15 @@ def _ways_to_truth(predicate: Flow, wanted: bool) -> list[Way]:
         first, second = predicate.operands
         return _ways_to_order(first, second, 1 if direction.startswith("G") == wanted else -1, share)
     return [lambda aim: aim.truth(predicate, wanted, share)]
+
+
+def _ways_to_wrap(flow: Flow, which: int, reading: Reading) -> list[Way]:
+    """For select(i < 0, i + size, i): negative indices that come out as valid as the present ones."""
+    if flow.opcode != "select" or not flow.shape.type.is_integer:
+        return []
+    wrapped, plain = flow.operands[which], flow.operands[3 - which]
+    last = reading.observations.seen[plain].high
+    return [lambda aim: aim.into(wrapped, 0, last, _share(flow))] if plain in wrapped.operands else []
 
 
 def _ways_to_pick(flow: Flow, which: int) -> list[Way]:
