@@ -6,9 +6,10 @@ from typing import Any
 import click
 
 from xla_runner.api.compiled import compile
-from xla_runner.checking.inputs import Generator, arguments_from
+from xla_runner.checking.inputs import arguments_from
 from xla_runner.checking.options import Options
 from xla_runner.hlo import loading
+from xla_runner.inputs.generator import Generator
 from xla_runner.literals.formats import LiteralFile
 from xla_runner.plans import rendering
 from xla_runner.plans.plan import ExecutionPlan

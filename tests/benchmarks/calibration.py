@@ -20,8 +20,8 @@ from tests.benchmarks.measuring import (
 )
 from tests.verdicts.judge import Judge, rms, with_element
 from tests.workloads import WORKLOADS
-from xla_runner.checking.inputs import Generator
 from xla_runner.hlo import loading
+from xla_runner.inputs.generator import Generator
 from xla_runner.literals import shapes, types
 
 LEAST_ELEMENTS = 10_000

@@ -13,7 +13,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tests.helpers import ROOT, SCRIPTS
-from xla_runner.checking.inputs import Generator, arguments_from
+from xla_runner.checking.inputs import arguments_from
+from xla_runner.inputs.generator import Generator
 from xla_runner.literals.formats import LiteralFile
 
 SHARED = ROOT.parent / "shared"

@@ -10,9 +10,9 @@ import xla_runner
 from tests.benchmarks.measuring import SHARED, heading, inputs_of, models, row
 from tests.conformance import cases
 from tests.helpers import command, reports
-from xla_runner.checking.inputs import Generator
 from xla_runner.errors import RunnerError
 from xla_runner.hlo import loading
+from xla_runner.inputs.generator import Generator
 from xla_runner.platforms import dumping
 from xla_runner.platforms.base import Settings
 

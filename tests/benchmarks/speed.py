@@ -22,8 +22,8 @@ from tests.benchmarks.measuring import (
     with_peak_memory,
 )
 from tests.helpers import ADD, hlo
-from xla_runner.checking.inputs import Generator
 from xla_runner.hlo import loading
+from xla_runner.inputs.generator import Generator
 from xla_runner.interpreter.program import Program
 from xla_runner.literals import formats
 from xla_runner.literals.records import Iteration, Literal

@@ -6,11 +6,11 @@ from collections import Counter
 import numpy as np
 
 from tests.benchmarks.measuring import arguments_of, heading, models, row
-from xla_runner.checking.inputs import Generator
 from xla_runner.checking.options import Options
 from xla_runner.checking.trial import Trial
 from xla_runner.errors import RunnerError
 from xla_runner.hlo import editing, loading, verification
+from xla_runner.inputs.generator import Generator
 from xla_runner.interpreter.numerics import Numerics
 from xla_runner.interpreter.program import Program
 from xla_runner.literals import codec, shapes, types

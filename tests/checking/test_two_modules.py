@@ -133,7 +133,8 @@ AROUND_A_KERNEL = module(
 def test_the_reference_takes_an_opaque_kernels_result_from_the_target(tmp_path):
     (script := tmp_path / "back_end.py").write_text(BACK_END)
     honest, faulty = (
-        xla_runner.check(AROUND_A_KERNEL, platform=f"exec:{sys.executable} {script} {kind}", iterations=1)
+        # Each sample of a mismatch would start the back end again.
+        xla_runner.check(AROUND_A_KERNEL, platform=f"exec:{sys.executable} {script} {kind}", abs_error_bound=0)
         for kind in ("honest", "faulty")
     )
     assert [each.verdict for each in honest.outputs] == ["match", "inconclusive"]

@@ -9,10 +9,10 @@ import pytest
 import xla_runner
 from tests.burying import buried
 from tests.helpers import ADD, FUSED, SCRIPTS, binary, command, hlo, reports, write_files
-from xla_runner.checking.inputs import Generator
 from xla_runner.checking.outcome import Outcome
 from xla_runner.diagnosis.cases import save_case
 from xla_runner.hlo import loading
+from xla_runner.inputs.generator import Generator
 
 pytestmark = pytest.mark.usefixtures("here")
 LOCATED = FUSED.replace(

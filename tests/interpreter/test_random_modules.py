@@ -5,10 +5,10 @@ from hypothesis import strategies as st
 import xla_runner
 from tests.helpers import assert_same
 from tests.interpreter import random_modules
-from xla_runner.checking.inputs import Generator
 from xla_runner.checking.options import Options
 from xla_runner.checking.trial import Trial
 from xla_runner.hlo import loading
+from xla_runner.inputs.generator import Generator
 from xla_runner.literals import shapes
 from xla_runner.reports.as_json import to_json
 

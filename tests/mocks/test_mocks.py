@@ -12,9 +12,9 @@ from hypothesis import strategies as st
 
 import xla_runner
 from tests.helpers import ADD, SCRIPTS, array, command, evaluate, reports
-from xla_runner.checking.inputs import Generator
 from xla_runner.errors import InputError
 from xla_runner.hlo import loading, saving
+from xla_runner.inputs.generator import Generator
 from xla_runner.literals import shapes
 from xla_runner.mocks import advising
 

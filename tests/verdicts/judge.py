@@ -5,10 +5,10 @@ from functools import cached_property
 import numpy as np
 
 import xla_runner
-from xla_runner.checking.inputs import Generator
 from xla_runner.checking.options import Options
 from xla_runner.checking.trial import Trial
 from xla_runner.hlo import loading
+from xla_runner.inputs.generator import Generator
 from xla_runner.interpreter.numerics import Numerics
 from xla_runner.interpreter.program import Program
 from xla_runner.platforms.interpreter import InterpreterExecutable

@@ -66,7 +66,7 @@ class CompiledFunction:
 
     def plan(self, profile: bool = False, arguments: Sequence[Sequence[Any]] | None = None) -> "ExecutionPlan":
         """The graph that the platform runs. `profile` adds times, on each device's `arguments` or on generated ones."""
-        from xla_runner.checking.inputs import Generator
+        from xla_runner.inputs.generator import Generator
         from xla_runner.plans.planning import plan_of
 
         if not profile:

@@ -1,4 +1,4 @@
-"""`check` and `replay`: from a module to a Report."""
+"""A check or a replay: from a module to a Report."""
 
 import os
 import time
@@ -36,14 +36,6 @@ _ONLY_NONFINITE = "the generated inputs leave only NaN or infinity; set ranges w
 # How long a loop that made-up constants steer may run, unless a timeout is given.
 _STEERED_TIMEOUT = 10.0
 _WITHOUT_XLA = {"interpreter", "iree", "none"}
-
-
-def check(module: loading.Source, **options: Any) -> Report:
-    """Run `module` on a platform and on a reference, and compare. The keywords are the fields of Options.
-
-    Whatever goes wrong with the module is reported as the verdict `error`, not raised.
-    """
-    return run_check(module, Options(**options))
 
 
 def replay(module: loading.Source, record: "os.PathLike[str] | str | None" = None, **options: Any) -> Report:

@@ -8,13 +8,11 @@ import numpy as np
 from xla_runner.errors import InputError, located
 from xla_runner.hlo import sharding
 from xla_runner.hlo.module import Module, parameters
-from xla_runner.inputs.generator import Generator, parameter_names
+from xla_runner.inputs.generator import parameter_names
 from xla_runner.literals import shapes
 from xla_runner.literals.records import Iteration, split_devices
 from xla_runner.literals.shapes import ArrayShape, Value
 from xla_runner.platforms.base import Arguments
-
-__all__ = ["Generator", "arguments_from", "parameter_names"]
 
 
 def arguments_from(iteration: Iteration, module: Module) -> Arguments:
