@@ -168,3 +168,12 @@ def test_edge_cases_reach_imaginary_parts_extremes_and_constants():
     assert np.isnan(parts).any() and np.isinf(parts).any() and np.signbit(parts[parts == 0]).any()
     limits, constant = np.finfo(np.float32), np.float32(2.5)
     assert {limits.max, limits.smallest_normal, constant, *np.nextafter(constant, np.float32([0, 9]))} <= set(parts)
+
+
+def test_edge_cases_leave_the_right_hand_side_of_a_solve_finite():
+    text = hlo(
+        "a = f32[3,3] parameter(0)\n b = f32[3,3] parameter(1)\n"
+        "x = f32[3,3] triangular-solve(a, b), left_side=true, lower=true, transpose_a=NO_TRANSPOSE"
+    )
+    generator = Generator(loading.load(text), edge_cases=True)
+    assert all(np.isfinite(generator.arguments(number)[0][1]).all() for number in range(20))

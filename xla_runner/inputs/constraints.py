@@ -134,6 +134,7 @@ class Constraints:
             needs[operands[0]].matrix = "definite"
         elif opcode == "triangular-solve":
             needs[operands[0]].matrix = needs[operands[0]].matrix or "regular"
+            needs[operands[1]].stays_finite = True
         elif opcode == "custom-call":
             for operand, need in library_calls.demands(flow):
                 needs[operand].take_over(need)

@@ -58,7 +58,8 @@ def with_special_values(
     stream: Stream, array: Array, element: ElementType, need: Need, constants: Sequence[float]
 ) -> Array:
     """Some elements replaced by special values, extreme magnitudes, or the module's `constants` and neighbours."""
-    if need.is_promised or need.steers or element.kind == "pred" or not array.size or stream.choice(3) == 0:
+    is_left_alone = need.is_promised or need.steers or need.stays_finite
+    if is_left_alone or element.kind == "pred" or not array.size or stream.choice(3) == 0:
         return array
     part = element.component
     # One kind at a time, since a NaN would hide what the others do.

@@ -20,6 +20,8 @@ class Need:
     steers: bool = False
     # Beyond its bounds, back ends may differ or trap: it is an integer divisor or exponent, a shift or a size.
     strict: bool = False
+    # How far a NaN or an infinity in it spreads depends on the algorithm, as in a solve.
+    stays_finite: bool = False
     # It is where a slice, gather or scatter starts.
     starts: bool = False
     # Narrower bounds for single slices, by their axis counted from the end, and their position along it.
@@ -75,6 +77,7 @@ class Need:
             self.narrow_column(column, *bounds)
         self.spans_its_range |= other.spans_its_range
         self.strict |= other.strict
+        self.stays_finite |= other.stays_finite
         self.starts |= other.starts
         self.steers |= other.steers
         self.is_sorted |= other.is_sorted

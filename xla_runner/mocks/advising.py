@@ -12,10 +12,10 @@ import numpy as np
 
 from xla_runner import limits
 from xla_runner.api.compiled import CompiledFunction
-from xla_runner.checking.inputs import parameter_names
 from xla_runner.checking.outcome import Outcome
 from xla_runner.errors import InputError, RunnerError, located
 from xla_runner.hlo.module import Module, by_id, parameters
+from xla_runner.inputs.generator import parameter_names
 from xla_runner.literals import shapes, types
 from xla_runner.literals.records import Iteration
 from xla_runner.literals.shapes import ArrayShape
