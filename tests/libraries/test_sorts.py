@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+import xla_runner
 from tests.helpers import array, assert_same
 from tests.libraries.calls import WORKSPACE, call, module
 from tests.verdicts.judge import Judge
@@ -46,3 +47,11 @@ def test_only_an_unstable_top_k_may_choose_among_ties(is_stable):
     assert_same(judge.reference, (values, array([3, 1], "s32")))
     assert judge.passes((values, array([3, 4], "s32"))) == (is_stable == "false")
     assert not judge.passes((values, array([3, 2], "s32")))
+
+
+def test_a_top_k_may_have_a_workspace():
+    x = np.array([3, 9, 4], np.uint32)
+    values, positions, _ = xla_runner.compile(
+        module("__gpu$TopK", [x], ["u32[2]", "s32[2]", "u8[64]"], "is_stable = true"), "interpreter"
+    ).run(x)
+    assert (values.tolist(), positions.tolist()) == ([9, 4], [1, 2])

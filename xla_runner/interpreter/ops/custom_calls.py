@@ -171,11 +171,12 @@ def _allocate(b: Lowering, op: Op) -> Tree:
     return b.zeros(op.shape)
 
 
-@target("TopK", "__gpu$TopK")
+@target("TopK", "__gpu$TopK", scratch=lambda op: range(2, len(op.leaves)))
 def _top_k(b: Lowering, op: Op, x: Val) -> Tree:
     is_stable = attributes(op.proto).get("is_stable", True)
     top_k = Instruction(opcode="topk", k=op.leaves[0].dims[-1], largest=True, is_stable=is_stable)
-    return b.apply("topk", Op(top_k, op.shape), [x])
+    values, positions, *workspace = op.leaves
+    return (*b.apply("topk", Op(top_k, (values, positions)), [x]), *map(b.zeros, workspace))
 
 
 @target("ApproxTopK", "PartialReduce")
