@@ -182,3 +182,13 @@ def test_any_piece_can_be_resized_and_its_sample_is_a_part_of_the_whole(program)
             )
         else:
             assert_same(of_whole, of_part)
+
+
+def test_a_call_is_checked_with_its_callee_and_an_elided_constant_is_not_counted():
+    steps = "".join(f"v{at + 1} = f32[40] sine(v{at})\n" for at in range(40))
+    text = hlo(
+        "c = f32[40] constant({...})\n r = f32[40] call(c), to_apply=long",
+        f"long {{ v0 = f32[40] parameter(0)\n{steps} }}",
+    )
+    report = isolated(text)
+    assert (report.checked_instructions, report.total_instructions) == (41, 41)

@@ -8,7 +8,7 @@ from functools import cached_property
 
 from xla_runner.errors import InputError
 from xla_runner.hlo import cutting
-from xla_runner.hlo.module import Computation, Instruction, Module, source_line
+from xla_runner.hlo.module import ELIDED, Computation, Instruction, Module, source_line
 from xla_runner.isolation.grouping import PLUMBING, Cutter, Group
 
 # Two instructions that differ only in these do the same.
@@ -30,7 +30,7 @@ class Piece:
 
     def _counted(self, group: Group) -> list[Instruction]:
         inside = (each for callee in cutting.callees(self.module, group.members) for each in callee.instructions)
-        return [each for each in (*group.members, *inside) if each.opcode not in PLUMBING]
+        return [each for each in (*group.members, *inside) if _counts(each)]
 
     @cached_property
     def instructions(self) -> list[Instruction]:
@@ -49,8 +49,28 @@ class Piece:
         return cutting.cut(self.module, group.computation, group.inputs, group.members, [group.result])
 
 
+def _counts(instruction: Instruction) -> bool:
+    return instruction.opcode not in PLUMBING and instruction.custom_call_target != ELIDED
+
+
 def count_instructions(module: Module) -> int:
-    return sum(each.opcode not in PLUMBING for each in module.instructions())
+    return sum(map(_counts, module.instructions()))
+
+
+def count_checked(module: Module, in_pieces: set[str]) -> int:
+    """A call is nothing but its callee, so it is checked when all of that is. A loop or a branch also chooses."""
+    checked = 0
+    complete: set[int] = set()
+    # Callees come first.
+    for computation in module.proto.computations:
+        are_checked = [
+            each.name in in_pieces or (each.opcode == "call" and complete.issuperset(each.called_computation_ids))
+            for each in filter(_counts, computation.instructions)
+        ]
+        checked += sum(are_checked)
+        if all(are_checked):
+            complete.add(computation.id)
+    return checked
 
 
 class _Likeness:

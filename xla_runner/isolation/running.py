@@ -177,7 +177,7 @@ class Isolation:
             total.failed_iterations += report.failed_iterations
             if Verdict(report.verdict).agrees or report.verdict == Verdict.MISMATCH:
                 checked |= piece.stands_for
-        total.checked_instructions = len(checked)
+        total.checked_instructions = pieces.count_checked(self._module, checked)
         _conclude(total)
         total.notes.extend(self._notes())
         total.seconds = round(time.perf_counter() - self._started, 4)
