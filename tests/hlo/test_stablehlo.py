@@ -163,7 +163,7 @@ def test_the_references_path_asks_xla_for_nothing_but_the_parse(monkeypatch):
     assert requests == [("mlir", "read")]
     # Nor does the worker's side of that request know a converter's name.
     converters = "mlir_module_to_xla_computation|hlo_to_stablehlo|xla_computation_to_mlir|chlo-legalize|canonicalize"
-    sources = sorted((ROOT / "xla_runner" / "worker").glob("mlir*.py"))
+    sources = sorted(Path(client.__file__).parent.glob("mlir*.py"))
     assert len(sources) > 1 and not [path.name for path in sources if re.search(converters, path.read_text())]
 
 
