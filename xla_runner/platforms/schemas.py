@@ -84,7 +84,8 @@ def _recent_fields(module: Module) -> Iterator[tuple[Instruction, str]]:
             "comparison_order": each.comparison_order == "WEAK",
             "conv_kind": each.conv_kind == CONVOLUTION_KIND_DGRAD,
             "has_dynamic_root": each.has_dynamic_root,
-            "block_scaling_config": each.HasField("block_scaling_config"),
+            # Newer parsers write an empty one for every product.
+            "block_scaling_config": each.block_scaling_config.ByteSize() > 0,
         }
         yield from ((each, field) for field, is_used in uses.items() if is_used)
 
