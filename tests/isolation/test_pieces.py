@@ -54,6 +54,14 @@ def test_a_model_too_large_to_run_opens_and_is_refused_with_the_command_to_use(h
     assert "GiB. Check it piece by piece, with `xla-runner run m.hlo --isolate`" in xla_runner.check("m.hlo").reason
 
 
+def test_one_intermediate_that_is_too_large_gets_the_same_advice():
+    text = hlo(
+        f"x = f32[1000003,2] parameter(0)\n a = {HUGE} dot(x, x), lhs_contracting_dims={{1}}, rhs_contracting_dims={{1}}\n"
+        f"r = f32[1000003,2] dot(a, x), {DOT}"
+    )
+    assert "Check it piece by piece" in xla_runner.check(text, platform="interpreter").reason
+
+
 def test_live_intermediates_count_towards_the_memory(monkeypatch):
     monkeypatch.setattr("xla_runner.limits.memory_available", lambda: 1 << 28)
     wide = "f32[6000,6000]"

@@ -5,7 +5,7 @@ from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
-from xla_runner.errors import InputError, RunnerError
+from xla_runner.errors import InputError, RunnerError, TooLargeError
 from xla_runner.hlo.dataflow import EXPANDED, CallPath
 from xla_runner.hlo.module import Computation, Instruction, Module, parameters, shape_of
 from xla_runner.interpreter import fields
@@ -147,6 +147,9 @@ class Lowering(Builder):
                 self._check(op, value)
             except _LocatedError:
                 raise
+            except TooLargeError as error:
+                # It keeps its kind, so that a check can say what to do about it.
+                raise TooLargeError(f"{op.proto.name}: {error}") from None
             except RunnerError as error:
                 raise _LocatedError(f"{op.proto.name}: {error}") from None
             except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
