@@ -1,6 +1,5 @@
 """Refusing a whole run that the memory cannot hold, before anything large is allocated."""
 
-import math
 import shlex
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,7 +9,6 @@ from xla_runner.errors import TooLargeError, printable
 from xla_runner.hlo.module import Module
 from xla_runner.literals import shapes
 from xla_runner.platforms.base import Executable
-from xla_runner.proto.xla_data_pb2 import ShapeProto
 
 _WIDEST_ELEMENT = 16
 
@@ -36,13 +34,11 @@ def require_room_for_values(module: Module) -> None:
         limits.require_memory(size, "holding the arguments and the result")
 
 
-def _elements(shape: ShapeProto) -> int:
-    return math.prod(shape.dimensions) + sum(map(_elements, shape.tuple_shapes))
-
-
 def require_room_for_a_run(module: Module, executable: Executable) -> None:
     """The interpreter's arguments and live intermediates, as its plan gives them."""
-    at_most = _copies(module) * _WIDEST_ELEMENT * sum(_elements(each.shape) for each in module.instructions())
+    at_most = (
+        _copies(module) * _WIDEST_ELEMENT * sum(shapes.count_elements(each.shape) for each in module.instructions())
+    )
     if at_most <= limits.memory_available():
         return
     from xla_runner.interpreter import peak

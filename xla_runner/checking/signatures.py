@@ -56,17 +56,13 @@ def _outputs(module: Module) -> list[_Leaf]:
     return [leaf for each in elements for leaf in _annotated(shapes.from_proto(each.shape), _sharding_of(each))]
 
 
-def _shard_dims(tiling: Tiling, whole: ArrayShape) -> tuple[int, ...]:
-    return tuple(-(-size // count) for size, count in zip(whole.dims, tiling.counts, strict=True))
-
-
 def _tiling(own: _Leaf, whole: _Leaf, partitions: int) -> Tiling | None:
     """How `whole` is cut into `own`, as either module says it, or as only their sizes allow."""
     rank = len(whole.shape.dims)
     for annotation in (own.sharding, whole.sharding, OpSharding()):
         if annotation is not None:
             tiling = sharding.from_gspmd(annotation, rank)
-            if len(tiling.counts) == rank and _shard_dims(tiling, whole.shape) == own.shape.dims:
+            if len(tiling.counts) == rank and tiling.shard_dims(whole.shape.dims) == own.shape.dims:
                 return tiling
     counts = [1 if mine == size else partitions for mine, size in zip(own.shape.dims, whole.shape.dims, strict=True)]
     if counts.count(partitions) != 1:
@@ -75,7 +71,7 @@ def _tiling(own: _Leaf, whole: _Leaf, partitions: int) -> Tiling | None:
         type=OpSharding.OTHER, tile_assignment_dimensions=counts, tile_assignment_devices=range(partitions)
     )
     tiling = sharding.from_gspmd(in_order, rank)
-    return tiling if _shard_dims(tiling, whole.shape) == own.shape.dims else None
+    return tiling if tiling.shard_dims(whole.shape.dims) == own.shape.dims else None
 
 
 class Correspondence:
@@ -100,6 +96,7 @@ class Correspondence:
         if after.partitions > before.partitions:
             before = _replicated(before, after.partitions)
         self.after, self.before = after, before
+        self._whole_outputs = [leaf.shape for leaf in sides["output"][1]]
         self._of_parameters, self._of_outputs = (self._tilings(role, *pair) for role, pair in sides.items())
 
     def _tilings(self, role: str, own: Sequence[_Leaf], whole: Sequence[_Leaf]) -> list[Tiling | None]:
@@ -122,20 +119,19 @@ class Correspondence:
         ]
 
     def _arguments(self, given: Sequence[Value], partition: int) -> list[Value]:
-        pairs = zip(self._of_parameters, _arrays(tuple(given)), strict=True)
+        pairs = zip(self._of_parameters, shapes.arrays(tuple(given)), strict=True)
         arrays = tuple(tiling.shard(array, partition) if tiling else array for tiling, array in pairs)
         return list(shapes.rebuilt(arrays, self.after.parameter_shapes) or ())
 
     def results(self, results: Sequence[Value]) -> list[Value]:
         """One result for each device of `before`. Each device's own copy of a replicated tile is in its result."""
-        count, by_device = self.after.partitions, list(map(_arrays, results))
-        wholes = [leaf.shape for leaf in _outputs(self.before)]
+        count, by_device = self.after.partitions, list(map(shapes.arrays, results))
         joined = []
         for replica, partition in np.ndindex(self.before.replicas, self.before.partitions):
             peers, own = by_device[replica * count :][:count], partition % count
             arrays = tuple(
                 tiling.assemble([each[at] for each in peers], whole.dims, own) if tiling else peers[own][at]
-                for at, (tiling, whole) in enumerate(zip(self._of_outputs, wholes, strict=True))
+                for at, (tiling, whole) in enumerate(zip(self._of_outputs, self._whole_outputs, strict=True))
             )
             joined.append(shapes.rebuilt(arrays, self.before.result_shape))
         return joined
@@ -151,10 +147,6 @@ def counterparts(module: Module, options: Options) -> tuple[Module, Module]:
         before.require_constants()
     both = Correspondence(module, before)
     return both.after, both.before
-
-
-def _arrays(value: Value) -> list[np.ndarray]:
-    return [leaf for leaf in shapes.leaves(value) if leaf is not None]
 
 
 def _difference(role: str, position: int, own: _Leaf, whole: _Leaf) -> str:

@@ -175,8 +175,11 @@ class Trial:
             of_result, of_expected = outcome.made_on
             hearings = {"actual": hearing or self._hearing(self._arbiter_for(of_result), arguments, expected)}
             if not self._interprets:
-                other = self._hearing(self._arbiter_for(of_expected), arguments, expected)
-                hearings["expected"] = hearings["actual"] if of_expected is of_result else other
+                hearings["expected"] = (
+                    hearings["actual"]
+                    if of_expected is of_result
+                    else self._hearing(self._arbiter_for(of_expected), arguments, expected)
+                )
             outcome.conclude(ruling.by_arbitration(result, expected, hearings, measures, options.detailed))
         if self._borrowing:
             self._borrowing.disown(outcome.outputs)

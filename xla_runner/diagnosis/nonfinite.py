@@ -22,7 +22,7 @@ _CARRIERS = (*PLUMBING, "constant", "broadcast", "reshape", "call", "fusion", "c
 
 
 def _holds(test: Callable[[Any], Any], value: Value) -> bool:
-    arrays = (comparison.widen(leaf) for leaf in shapes.leaves(value) if leaf is not None)
+    arrays = map(comparison.widen, shapes.arrays(value))
     return any(array.dtype.kind in "fc" and test(array).any() for array in arrays)
 
 

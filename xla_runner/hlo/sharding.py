@@ -34,8 +34,11 @@ class Tiling(NamedTuple):
     tiles: dict[int, Dims]
     unreduced: Unreduced | None = None
 
+    def shard_dims(self, dims: Dims) -> Dims:
+        return tuple(-(-size // count) for size, count in zip(dims, self.counts, strict=True))
+
     def _region(self, dims: Dims, device: int) -> tuple[Any, Dims]:
-        local = tuple(-(-size // count) for size, count in zip(dims, self.counts, strict=True))
+        local = self.shard_dims(dims)
         tile = self.tiles.get(device, (0,) * len(dims))
         return (*(slice(at * size, (at + 1) * size) for at, size in zip(tile, local, strict=True)), ...), local
 

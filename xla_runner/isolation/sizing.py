@@ -8,7 +8,7 @@ from typing import NamedTuple
 from xla_runner.hlo.dimensions import Dimensions, Extent
 from xla_runner.hlo.module import Computation, Instruction, Module, by_id, parameters, root
 from xla_runner.isolation.sampling import Sampling
-from xla_runner.proto.xla_data_pb2 import ShapeProto
+from xla_runner.literals.shapes import count_elements
 
 # What any piece takes to be cut out, compiled and run, however small it is.
 SECONDS_FOR_ANY_PIECE = 0.12
@@ -38,17 +38,13 @@ _TARGET_BYTES = Work(given=12, computed=4, returned=12, multiplications=0)
 _CHECK_BYTES = Work(given=24, computed=8, returned=48, multiplications=0)
 
 
-def _elements(shape: ShapeProto) -> int:
-    return sum(map(_elements, shape.tuple_shapes)) if shape.tuple_shapes else math.prod(shape.dimensions)
-
-
 def _multiplications(op: Instruction, operands: Sequence[Instruction]) -> float:
     if op.opcode == "dot":
         summed = (operands[0].shape.dimensions[axis] for axis in op.dot_dimension_numbers.lhs_contracting_dimensions)
-        return _elements(op.shape) * math.prod(summed)
+        return count_elements(op.shape) * math.prod(summed)
     kernel = operands[1].shape
     outputs = kernel.dimensions[op.convolution_dimension_numbers.kernel_output_feature_dimension]
-    return _elements(op.shape) * _elements(kernel) / max(outputs, 1)
+    return count_elements(op.shape) * count_elements(kernel) / max(outputs, 1)
 
 
 def _steps_for_each_element(op: Instruction) -> float:
@@ -65,7 +61,7 @@ def _inside(module: Module, computation: Computation) -> tuple[float, float]:
     for op in computation.instructions:
         operands = [instructions[number] for number in op.operand_ids]
         if op.opcode not in _FREE:
-            computed += max(_elements(each.shape) for each in (op, *operands)) * _steps_for_each_element(op)
+            computed += max(count_elements(each.shape) for each in (op, *operands)) * _steps_for_each_element(op)
         if op.opcode in ("dot", "convolution"):
             multiplications += _multiplications(op, operands)
         for callee in module.called(op) if op.opcode in ("call", "conditional", "fusion", "while") else ():
@@ -76,8 +72,8 @@ def _inside(module: Module, computation: Computation) -> tuple[float, float]:
 
 def work_of(module: Module) -> Work:
     computed, multiplications = _inside(module, module.entry)
-    given = sum(_elements(each.shape) for each in parameters(module.entry))
-    on_one_device = (given, computed, _elements(root(module.entry).shape), multiplications)
+    given = sum(count_elements(each.shape) for each in parameters(module.entry))
+    on_one_device = (given, computed, count_elements(root(module.entry).shape), multiplications)
     return Work(*(module.devices * each for each in on_one_device))
 
 

@@ -52,6 +52,16 @@ def leaves(tree: Any) -> list[Any]:
     return [leaf for child in tree for leaf in leaves(child)]
 
 
+def arrays(value: Value) -> list[Array]:
+    """The leaves that are no tokens."""
+    return [leaf for leaf in leaves(value) if leaf is not None]
+
+
+def count_elements(shape: ShapeProto) -> int:
+    """Straight from the proto, which may be changing, and which is slow to convert."""
+    return sum(map(count_elements, shape.tuple_shapes)) if shape.tuple_shapes else math.prod(shape.dimensions)
+
+
 def leaf_paths(tree: Any, path: Dims = ()) -> Iterator[tuple[Dims, Any]]:
     if type(tree) is not tuple:
         yield path, tree
@@ -208,10 +218,10 @@ def identical(first: Value, second: Value) -> bool:
 
 def rebuilt(value: Value, shape: Shape) -> Value:
     """Arrays from a format that has no tuples or tokens, in the structure of `shape`, if their number fits."""
-    arrays = [leaf for leaf in leaves(value) if leaf is not None]
+    given = arrays(value)
     wanted = leaves(shape)
-    if len(arrays) != sum(leaf.type is not TOKEN for leaf in wanted):
+    if len(given) != sum(leaf.type is not TOKEN for leaf in wanted):
         return value
-    remaining = iter(arrays)
+    remaining = iter(given)
     result: Value = unflatten(shape, (None if leaf.type is TOKEN else next(remaining) for leaf in wanted))
     return result

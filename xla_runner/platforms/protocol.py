@@ -24,7 +24,7 @@ def read(path: Path) -> list[tuple[Array, bool]]:
 
 
 def write(path: Path, value: Value, kind: type[ArgumentsProto] | type[ResultsProto]) -> None:
-    chunks = tensors.encode(leaf for leaf in shapes.leaves(value) if leaf is not None)
+    chunks = tensors.encode(shapes.arrays(value))
     encoding = messages.encoding_for(path)
     with files.replacing(path) as file:
         file.writelines(chunks if encoding == "binary" else [messages.render(b"".join(chunks), kind, encoding)])
